@@ -1,0 +1,9 @@
+from .automata import UnitaryAutomaton as UnitaryAutomaton
+from .automata import fit_automaton as fit_automaton
+from .flows import flow as flow
+from .heads import AssignmentFlow as AssignmentFlow
+from .heads import MatrixFlow as MatrixFlow
+from .quivers import KahlerSGD as KahlerSGD
+from .quivers import QuiverClassifier as QuiverClassifier
+from .quivers import QuiverNetwork as QuiverNetwork
+from .quivers import QuiverRegressor as QuiverRegressor
