@@ -1,0 +1,1 @@
+"""Γ and its derivative, the replicator, for one block of vertices in each state space. They know no graph."""

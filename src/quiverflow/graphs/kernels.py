@@ -1,0 +1,210 @@
+"""Passes that average over a graph. Each sets `target = keep * base + gain * (Ω source)`, and knows no state space."""
+
+import numpy as np
+
+from quiverflow.native.compile import inline
+from quiverflow.native.lanes import splat, sum_lanes
+from quiverflow.native.memory import lane_count, load, store
+from quiverflow.native.packing import to_planes, to_vertices
+from quiverflow.native.passes import Job, piece
+
+Array = np.ndarray
+
+
+@inline
+def scale(job: Job, source: Array, base: Array, target: Array, factors: Array) -> None:
+    """A diagonal Ω. The rows of `factors` repeat down the array."""
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
+        own = row % len(factors)
+        for plane in range(source.shape[1]):
+            for x in range(left, right, lane_count(source)):
+                at = row, plane, x
+                store(target, at, job.keep * load(base, at) + job.gain * load(factors, (own, x)) * load(source, at))
+
+
+@inline
+def box(
+    job: Job,
+    source: Array,
+    base: Array,
+    target: Array,
+    shifts: Array,
+    weights: Array,
+    taps: Array,
+    factors: Array,
+    length: int,
+    periodic: bool,
+) -> None:
+    """A separable Ω: sum the rows at `shifts` into one line, filter it along its length, and scale by `factors`.
+
+    `shifts` and `weights` have a line for each row, and come in threes.
+    """
+    lanes, line, radius = lane_count(source), job.scratch, len(taps) // 2
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
+        own, scaled, end = row % len(shifts), row % len(factors), min(right, length)
+        origin = -(-radius // lanes) * lanes - left
+        for plane in range(source.shape[1] if left < end else 0):
+            for j in range(0, shifts.shape[1], 3):
+                a, b, c = row + shifts[own, j], row + shifts[own, j + 1], row + shifts[own, j + 2]
+                u, v, w = weights[own, j], weights[own, j + 1], weights[own, j + 2]
+                for x in range(left, end, lanes):
+                    total = u * load(source, (a, plane, x)) + v * load(source, (b, plane, x))
+                    total += w * load(source, (c, plane, x))
+                    store(line, origin + x, total + load(line, origin + x) if j else total)
+            for distance in range(radius):
+                for x in left - 1 - distance, end + distance:
+                    line[np.uintp(origin + x)] = 0
+                    if periodic or 0 <= x < length:
+                        for j in range(shifts.shape[1]):
+                            line[origin + x] += weights[own, j] * source[row + shifts[own, j], plane, x % length]
+            centre, beside = taps[radius], taps[max(radius - 1, 0)] if radius else taps[0] * 0
+            for x in range(left, end, lanes):
+                here = origin + x
+                total = centre * load(line, here)
+                if radius:
+                    total += beside * (load(line, here - 1) + load(line, here + 1))
+                    for distance in range(2, radius + 1):
+                        total += taps[radius + distance] * (load(line, here - distance) + load(line, here + distance))
+                at = row, plane, x
+                store(target, at, job.keep * load(base, at) + job.gain * load(factors, (scaled, x)) * total)
+
+
+@inline
+def stencil(job: Job, source: Array, base: Array, target: Array, origin: Array, weights: Array, starts: Array) -> None:
+    """An Ω with a weight for each vertex and offset. A weight beyond the offsets is for the vertex in `origin`.
+
+    `starts` has a line for each row: how far each offset is, in elements. Four planes share each load of a weight.
+    """
+    lanes, (_, planes, width) = lane_count(source), source.shape
+    flat, offsets = source.reshape(source.size), starts.shape[1]
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
+        own, weighted = row % len(starts), row % len(weights)
+        for p in range(0, planes, 4):
+            q, r, s = min(p + 1, planes - 1), min(p + 2, planes - 1), min(p + 3, planes - 1)
+            for x in range(left, right, lanes):
+                a = b = c = d = splat(0, load(flat, 0))
+                here = (row * planes + p) * width + x
+                for k in range(offsets):
+                    weight, at = load(weights, (weighted, k, x)), here + starts[own, k]
+                    a += weight * load(flat, at)
+                    b += weight * load(flat, at + (q - p) * width)
+                    c += weight * load(flat, at + (r - p) * width)
+                    d += weight * load(flat, at + (s - p) * width)
+                if weights.shape[1] > offsets:
+                    weight = load(weights, (weighted, offsets, x))
+                    a += weight * load(origin, (row, p, x))
+                    b += weight * load(origin, (row, q, x))
+                    c += weight * load(origin, (row, r, x))
+                    d += weight * load(origin, (row, s, x))
+                a = job.keep * load(base, (row, p, x)) + job.gain * a
+                b = job.keep * load(base, (row, q, x)) + job.gain * b
+                c = job.keep * load(base, (row, r, x)) + job.gain * c
+                d = job.keep * load(base, (row, s, x)) + job.gain * d
+                store(target, (row, p, x), a)
+                store(target, (row, q, x), b)
+                store(target, (row, r, x), c)
+                store(target, (row, s, x), d)
+
+
+@inline
+def stencil_gradient(job: Job, source: Array, cotangent: Array, origin: Array, gradient: Array, starts: Array) -> None:
+    """Add `gain` times the derivative of `<cotangent, Ω source>` by each weight. Three offsets share each load."""
+    lanes, (_, planes, width) = lane_count(source), source.shape
+    flat, offsets = source.reshape(source.size), starts.shape[1]
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
+        own = row % len(starts)
+        for i in range(0, offsets, 3):
+            j, k = min(i + 1, offsets - 1), min(i + 2, offsets - 1)
+            first, second, third = starts[own, i], starts[own, j], starts[own, k]
+            for x in range(left, right, lanes):
+                a = b = c = splat(0, load(flat, 0))
+                for plane in range(planes):
+                    factor, here = load(cotangent, (row, plane, x)), (row * planes + plane) * width + x
+                    a += factor * load(flat, here + first)
+                    b += factor * load(flat, here + second)
+                    c += factor * load(flat, here + third)
+                a = load(gradient, (row, i, x)) + job.gain * a
+                b = load(gradient, (row, j, x)) + job.gain * b
+                c = load(gradient, (row, k, x)) + job.gain * c
+                store(gradient, (row, i, x), a)
+                store(gradient, (row, j, x), b)
+                store(gradient, (row, k, x), c)
+        for x in range(left, right if gradient.shape[1] > offsets else left, lanes):
+            total = splat(0, load(flat, 0))
+            for plane in range(planes):
+                total += load(cotangent, (row, plane, x)) * load(origin, (row, plane, x))
+            store(gradient, (row, offsets, x), load(gradient, (row, offsets, x)) + job.gain * total)
+
+
+@inline
+def vertices_first(job: Job, source: Array, target: Array) -> None:
+    """Put the planes of each vertex side by side, so that a sparse row reads whole cache lines. It works in place."""
+    lanes, (_, planes, width) = lane_count(source), source.shape
+    tile, block, flat = job.scratch, job.scratch[(planes + lanes) * lanes :], target.reshape(target.size)
+    for row in range(job.start, job.stop):
+        for x in range(0, width, lanes):
+            for plane in range(planes):
+                store(tile, plane * lanes, load(source, (row, plane, x)))
+            to_vertices(tile, planes, block, x * planes)
+        for k in range(0, planes * width, lanes):
+            store(flat, row * planes * width + k, load(block, k))
+
+
+@inline
+def sparse(job: Job, source: Array, base: Array, target: Array, bounds: Array, columns: Array, weights: Array) -> None:
+    """An Ω in compressed rows, padded to the stored vertices. `source` comes from `vertices_first`."""
+    lanes, (_, planes, width) = lane_count(source), source.shape
+    padded, rows = -(-planes // lanes) * lanes, len(bounds) // width
+    tile, block, flat = job.scratch, job.scratch[padded * lanes :], source.reshape(source.size)
+    for row in range(job.start, job.stop):
+        item, own = divmod(row, rows)
+        first, weighted = item * rows * width * planes, item % len(weights)
+        for x in range(0, width, lanes):
+            for lane in range(lanes):
+                vertex = np.uintp(own * width + x + lane)
+                edges = range(np.uintp(bounds[vertex]), np.uintp(bounds[vertex + np.uintp(1)]))
+                for plane in range(0, planes - lanes, 2 * lanes):
+                    a = b = splat(0, load(flat, 0))
+                    for edge in edges:
+                        weight, at = weights[weighted, edge], first + columns[edge] * planes + plane
+                        a += weight * load(flat, at)
+                        b += weight * load(flat, at + lanes)
+                    store(block, lane * padded + plane, a)
+                    store(block, lane * padded + plane + lanes, b)
+                if padded // lanes % 2:
+                    a = splat(0, load(flat, 0))
+                    for edge in edges:
+                        a += weights[weighted, edge] * load(flat, first + columns[edge] * planes + padded - lanes)
+                    store(block, (lane + 1) * padded - lanes, a)
+            to_planes(block, 0, padded, planes, tile)
+            for plane in range(planes):
+                at_plane = row, plane, x
+                store(target, at_plane, job.keep * load(base, at_plane) + job.gain * load(tile, plane * lanes))
+
+
+@inline
+def sparse_gradient(job: Job, source: Array, cotangent: Array, gradient: Array, bounds: Array, columns: Array) -> None:
+    """Add `gain` times the derivative of `<cotangent, Ω source>` by each weight. `source` is as for `sparse`."""
+    lanes, (_, planes, width) = lane_count(source), source.shape
+    padded, rows = -(-planes // lanes) * lanes, len(bounds) // width
+    tile, block, flat = job.scratch, job.scratch[padded * lanes :], source.reshape(source.size)
+    for row in range(job.start, job.stop):
+        item, own = divmod(row, rows)
+        first = item * rows * width * planes
+        for x in range(0, width, lanes):
+            for plane in range(padded):
+                store(tile, plane * lanes, 0)
+                if plane < planes:
+                    store(tile, plane * lanes, job.gain * load(cotangent, (row, plane, x)))
+            to_vertices(tile, padded, block, 0)
+            for lane in range(lanes):
+                vertex = own * width + x + lane
+                for edge in range(np.uintp(bounds[vertex]), np.uintp(bounds[vertex + 1])):
+                    total = splat(0, load(flat, 0))
+                    for plane in range(0, planes, lanes):
+                        total += load(block, lane * padded + plane) * load(flat, first + columns[edge] * planes + plane)
+                    gradient[item, edge] += sum_lanes(total)

@@ -1,0 +1,161 @@
+"""Moving lanes to and from arrays. Under `NUMBA_BOUNDSCHECK=1` every access is checked."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from quiverflow.native.lanes import VECTOR_BYTES, Lanes, as_lanes, widest
+
+MARGIN = 256
+"""How many elements `load` may stray past either end of an array from `allocate`. They are zero."""
+
+
+def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, with a margin on each side."""
+    count, itemsize = int(np.prod(shape)), np.dtype(dtype).itemsize
+    whole = np.zeros(count + 2 * MARGIN + 64 // itemsize, dtype)
+    start = MARGIN + -(whole.ctypes.data + MARGIN * itemsize) % 64 // itemsize
+    return whole[start : start + count].reshape(shape)
+
+
+def vector_width(dtype: Any) -> int:
+    """How many lanes a register of `dtype` has."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+@intrinsic
+def lane_count(_: Any, array: Any) -> Any:
+    """How many elements of `array` one `load` takes, as a constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, widest(array.dtype).width)
+
+
+def _address(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any, margin: int = 0) -> ir.Value:
+    """The address of `array[index]`, as a pointer to lanes. Negative indices do not wrap around."""
+    (array_type, index_type), (array, index) = kinds[:2], values[:2]
+    assert array_type.layout == "C", "lanes are neighbours in memory"
+    several = isinstance(index_type, types.BaseTuple)
+    pairs = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True) if several else [(index, index_type)]
+    indices = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+    array, lanes = context.make_array(array_type)(context, builder, array), widest(array_type.dtype)
+    if context.enable_boundscheck:
+        *leading, last = cgutils.unpack_tuple(builder, array.shape)
+        for axis, length in enumerate(leading):
+            cgutils.do_boundscheck(context, builder, indices[axis], length, axis)
+        room = builder.add(last, last.type(2 * margin - lanes.width + 1))
+        cgutils.do_boundscheck(context, builder, builder.add(indices[-1], last.type(margin)), room, len(leading))
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+    return builder.bitcast(pointer, context.get_value_type(lanes).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The lanes that start at `array[index]`, in a C-ordered array. They may run on past the last axis."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.load(_address(context, builder, signature.args, values, MARGIN), align=1)
+
+    return widest(array.dtype)(array, index), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write lanes, or one number in each, from `array[index]` on."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        lanes = as_lanes(context, builder, values[2], value, widest(array.dtype))
+        builder.store(lanes, _address(context, builder, signature.args, values), align=1)
+
+    return types.none(array, index, value), emit
+
+
+@intrinsic
+def transpose_tile(_: Any, source: Any, start: Any, stride: Any, target: Any, place: Any, pitch: Any) -> Any:
+    """Transpose a square of lanes, in registers, between two flat arrays.
+
+    Its rows are read at `start + i * stride`, and its columns written, in order, at `place + i * pitch`.
+    """
+    width = widest(source.dtype).width
+    zipped = [lane // 2 + lane % 2 * width for lane in range(width)]
+    halves = [ir.VectorType(ir.IntType(32), width)([lane + half for lane in zipped]) for half in (0, width // 2)]
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> None:
+        def row(array: Any, which: int, i: int, margin: int) -> ir.Value:
+            index = builder.add(values[which + 1], builder.mul(values[which + 2], values[which + 2].type(i)))
+            return _address(context, builder, (array, types.intp), (values[which], index), margin)
+
+        rows = [builder.load(row(source, 0, i, MARGIN), align=1) for i in range(width)]
+        for _round in range(width.bit_length() - 1):
+            pairs = zip(rows[: width // 2], rows[width // 2 :], strict=True)
+            rows = [builder.shuffle_vector(first, second, half) for first, second in pairs for half in halves]
+        for i, lanes in enumerate(rows):
+            builder.store(lanes, row(target, 3, i, 0), align=1)
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
+def emit_array(context: Any, builder: ir.IRBuilder, kind: Any, data: Any, shape: Any, strides: Any = None) -> ir.Value:
+    """Emit an array over memory that something else owns, in C order unless `strides` are given."""
+    array = context.make_array(kind)(context, builder)
+    itemsize = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    if strides is None:
+        strides = [itemsize]
+        for length in shape[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, builder.bitcast(data, array.data.type), shape, strides, itemsize, None)
+    return array._getvalue()
+
+
+def _column(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    indices = [values[1], values[1].type(0), values[2]]
+    first = cgutils.get_item_pointer(
+        context, builder, signature.args[0], array, indices, boundscheck=context.enable_boundscheck
+    )
+    shape, strides = [builder.extract_value(array.shape, 1)], [builder.extract_value(array.strides, 1)]
+    return emit_array(context, builder, signature.return_type, first, shape, strides)
+
+
+@intrinsic
+def block_at(_: Any, array: Any, row: Any, x: Any) -> Any:
+    """`array[row, :, x]` as an array of lanes: the coordinates of the vertices from `x` on."""
+    return types.Array(widest(array.dtype), 1, "A", aligned=False)(array, types.intp, types.intp), _column
+
+
+@intrinsic
+def workspace(_: Any, scratch: Any, shape: Any, like: Any) -> Any:
+    """The start of a flat array of numbers, as an array of `shape` that holds lanes like `like`."""
+    kind = types.Array(like, len(shape), "C", aligned=False)
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+        memory = context.make_array(scratch)(context, builder, values[0])
+        lengths = cgutils.unpack_tuple(builder, values[1])
+        if context.enable_boundscheck:
+            needed = lengths[0].type(like.width)
+            for length in lengths:
+                needed = builder.mul(needed, length)
+            cgutils.do_boundscheck(context, builder, builder.sub(needed, needed.type(1)), memory.nitems)
+        return emit_array(context, builder, kind, memory.data, lengths)
+
+    return kind(scratch, types.UniTuple(types.intp, len(shape)), like), emit
+
+
+@intrinsic
+def registers(_: Any, like: Any, axes: Any) -> Any:
+    """A small array of zero lanes, as long on each axis as the tuples in `axes`.
+
+    LLVM keeps it in registers if the loops over it have constant bounds.
+    """
+    shape = [len(axis) for axis in axes]
+    kind = types.Array(like, len(shape), "C")
+
+    def emit(context: Any, builder: ir.IRBuilder, *_: Any) -> ir.Value:
+        block = ir.ArrayType(context.get_value_type(like), int(np.prod(shape)))
+        memory = cgutils.alloca_once_value(builder, block(None))
+        return emit_array(context, builder, kind, memory, [context.get_constant(types.intp, n) for n in shape])
+
+    return kind(like, axes), emit

@@ -1,0 +1,154 @@
+"""A pass is a compiled function bound to its arrays, which a sweep can call on any range of rows.
+
+Passes share one C signature, so each is compiled once, alone, and any sequence of them runs without the GIL.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from quiverflow.native.compile import cached, inline, specialised, type_key
+from quiverflow.native.memory import emit_array
+
+_WORD = ir.IntType(64)
+_SIGNATURE = types.int64(*[types.int64] * 7, types.float64, types.float64)
+_entries: dict[Hashable, Any] = {}
+
+# `specialised` gives each copy of `_entry` its own values of these.
+_body: Any = None
+_argument_types: Any = None
+_scratch_type: Any = None
+
+
+class Job(NamedTuple):
+    """The first argument of a pass's function: what to do on this call.
+
+    By convention the function sets `target = keep * base + gain * result` for each piece from `start` to `stop`.
+    """
+
+    start: int
+    stop: int
+    segments: int
+    width: int
+    keep: float
+    gain: float
+    scratch: np.ndarray
+
+
+class Pass(NamedTuple):
+    """One step of a sweep. Make it with `bind`.
+
+    Attributes:
+        reach: How many pieces away from the one that it writes it may read.
+        cost: A rough time for one element of the target, in nanoseconds.
+        scratch: The elements of working memory that it needs.
+    """
+
+    function: Callable[..., None]
+    arguments: tuple[Any, ...]
+    reach: int
+    cost: float
+    scratch: int
+    entry: int
+    words: np.ndarray
+    address: int
+    keep: float = 0.0
+    gain: float = 1.0
+
+    def scaled(self, keep: float, gain: float) -> "Pass":
+        """The same pass with other coefficients."""
+        return Pass(*self[:-2], keep, gain)
+
+
+@inline
+def piece(job: Job, index: int) -> tuple[int, int, int]:
+    """The row of a piece and its range of columns. Pieces are whole rows, unless rows are very long."""
+    if job.segments == 1:
+        return index, 0, job.width
+    row, segment = divmod(index, job.segments)
+    length = -(-job.width // (16 * job.segments)) * 16
+    return row, min(segment * length, job.width), min(segment * length + length, job.width)
+
+
+def bind(
+    function: Callable[..., None], dtype: Any, *arguments: Any, reach: int = 0, cost: float = 0.3, scratch: int = 0
+) -> Pass:
+    """Bind an `inline` function of `(job, *arguments)`, compiling it if need be.
+
+    Arguments are C-ordered arrays, integers, floats, None, and tuples or named tuples of these. The length of a
+    tuple is a constant to the compiler. `dtype` is that of `job.scratch`.
+    """
+    key = np.dtype(dtype).char, type_key(arguments)
+    if (function, key) not in _entries:
+        kinds = {"_argument_types": numba.typeof(arguments), "_scratch_type": numba.from_dtype(np.dtype(dtype))[::1]}
+        entry = specialised(_entry, function, key, _body=function, **kinds)
+        _entries[function, key] = cached(numba.cfunc, entry, _SIGNATURE)
+    words = np.array(_encode(arguments), np.int64)
+    return Pass(function, arguments, reach, cost, scratch, _entries[function, key].address, words, words.ctypes.data)
+
+
+def _encode(value: Any) -> list[int]:
+    if isinstance(value, np.ndarray):
+        assert value.flags.c_contiguous, "a pass takes arrays in C order"
+        return [value.ctypes.data, *value.shape]
+    if isinstance(value, tuple):
+        return [word for item in value for word in _encode(item)]
+    return [] if value is None else [np.float64(value).view(np.int64).item() if isinstance(value, float) else value]
+
+
+def _emit_decoded(context: Any, builder: ir.IRBuilder, kind: Any, next_word: Callable[[], ir.Value]) -> ir.Value:
+    if isinstance(kind, types.Array):
+        data = builder.inttoptr(next_word(), cgutils.voidptr_t)
+        return emit_array(context, builder, kind, data, [next_word() for _ in range(kind.ndim)])
+    if isinstance(kind, types.BaseTuple):
+        return context.make_tuple(builder, kind, [_emit_decoded(context, builder, item, next_word) for item in kind])
+    if kind == types.none:
+        return context.get_dummy_value()
+    if kind == types.float64:
+        return builder.bitcast(next_word(), ir.DoubleType())
+    return context.cast(builder, next_word(), types.int64, kind)
+
+
+@intrinsic
+def _decode(_: Any, address: Any, reference: Any) -> Any:
+    """Rebuild what `_encode` wrote at `address`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        first, counter = builder.inttoptr(values[0], _WORD.as_pointer()), iter(range(1 << 16))
+        kind = signature.return_type
+        return _emit_decoded(context, builder, kind, lambda: builder.load(builder.gep(first, [_WORD(next(counter))])))
+
+    return reference.instance_type(address, reference), emit
+
+
+@intrinsic
+def _flat_array(_: Any, address: Any, size: Any, reference: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return _emit_decoded(context, builder, signature.return_type, iter(values).__next__)
+
+    return reference.instance_type(address, size, reference), emit
+
+
+def _entry(
+    words: int, start: int, stop: int, segments: int, width: int, scratch: int, size: int, keep: float, gain: float
+) -> int:
+    job = Job(start, stop, segments, width, keep, gain, _flat_array(scratch, size, _scratch_type))
+    _body(job, *_decode(words, _argument_types))
+    return 1  # A C callback that raises returns 0.
+
+
+@intrinsic
+def call_entry(_: Any, entry: Any, arguments: Any) -> Any:
+    """Call a pass's entry point, by its address, with a tuple of `_entry`'s arguments."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+        kind = ir.FunctionType(_WORD, [context.get_value_type(each) for each in _SIGNATURE.args])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), cgutils.unpack_tuple(builder, values[1]))
+
+    return types.int64(types.int64, types.Tuple(_SIGNATURE.args)), emit
