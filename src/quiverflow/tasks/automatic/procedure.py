@@ -1,28 +1,16 @@
 """Choose settings from a sample of the input, and run with them."""
 
 from collections.abc import Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
 
 from quiverflow.checks import Array
 
-from .settings import Settings
-
-
-class Sample(NamedTuple):
-    """Values and guide, both (*shape, channels) and finite inside the boolean mask of `shape`."""
-
-    values: Array
-    guide: Array | None = None
-    mask: Array | None = None
-
-
-def sample_windows(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
-    """The parts of a grid that `choose` reads."""
-    return list(product(*[[slice(max(0, size // 2 - 64), size - max(0, size // 2 - 64))] for size in shape]))
+from .grid import Grid
+from .settings import Sample, Settings
+from .survey import survey
 
 
 def choose(
@@ -35,7 +23,20 @@ def choose(
     strength: float = 1.0,
 ) -> Settings:
     """Measure the input in `sample_windows(shape)`, or all of it on a graph."""
-    return Settings(kind, effort, strength, reach=8 if graph is None else 0)
+    if graph is not None:
+        return Settings(kind, effort, strength)
+    grids = [Grid.of(sample.values.shape[:-1], spacing and tuple(spacing)) for sample in samples]
+    squeezed = [_squeezed(grid, sample) for grid, sample in zip(grids, samples, strict=True)]
+    return Settings(kind, effort, strength, reach=8, **survey(grids, squeezed, kind == "labels"))
+
+
+def _squeezed(grid: Grid, sample: Sample) -> Sample:
+    values, guide, mask = sample
+    return Sample(
+        values.reshape(*grid.shape, -1),
+        None if guide is None else guide.reshape(*grid.shape, -1),
+        None if mask is None else mask.reshape(grid.shape),
+    )
 
 
 def run(sample: Sample, settings: Settings, *, spacing: tuple[float, ...] | None = None, graph: Any = None) -> Array:

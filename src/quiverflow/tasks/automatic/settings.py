@@ -1,7 +1,17 @@
 """The global choices of the automatic procedure."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from quiverflow.checks import Array
+
+
+class Sample(NamedTuple):
+    """Values and guide, both (*shape, channels) and finite inside the boolean mask of `shape`."""
+
+    values: Array
+    guide: Array | None = None
+    mask: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -16,9 +26,10 @@ class Settings:
         strength: The factor on the automatic amount of smoothing.
         reach: No output depends on an input further away than this many pixels along any axis. It is 0 on a graph.
         scale: The unit of the input: the mean gap between the two best scores, or the mean length of a vector.
+        spread: The mean range of the scores at a vertex, in that unit.
         noise: The size of the finest detail, in that unit.
         statistics: What the predictor knows of the whole input.
-        guide_projection: The matrix that takes the guide's channels to at most three, in units of its noise.
+        guide_projection: The affine map that takes the guide to a few components, in units of their noise.
         version: The format of these settings.
     """
 
@@ -27,6 +38,7 @@ class Settings:
     strength: float = 1.0
     reach: int = 0
     scale: float = 1.0
+    spread: float = 1.0
     noise: float = 1.0
     statistics: tuple[float, ...] = ()
     guide_projection: tuple[tuple[float, ...], ...] = ()

@@ -1,0 +1,98 @@
+"""Measure the whole input, from a bounded sample of it."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from quiverflow.checks import Array
+
+from . import guide as guides
+from .evidence import LOWEST, REFERENCE_TEMPERATURE, datum, in_units, informed, stored_values
+from .grid import Grid
+from .settings import Sample
+from .statistics import moments, summarise
+
+# By the number of axes: how many windows lie along each, and their length.
+_WINDOWS = {1: (16, 2048), 2: (4, 64), 3: (2, 32)}
+_DECIDED = 0.125
+
+
+def sample_windows(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
+    """The parts of a grid that `choose` reads: all of a small one. A flip of the grid maps them to each other."""
+    count, length = _WINDOWS[max(1, sum(size > 1 for size in shape))]
+
+    def along(size: int) -> list[slice]:
+        if size <= count * length:
+            return [slice(0, size)]
+        starts = [(2 * index + 1) * size // (2 * count) - length // 2 for index in range(count // 2)]
+        return [slice(start, start + length) for start in (*starts, *(size - length - start for start in starts[::-1]))]
+
+    return list(product(*map(along, shape)))
+
+
+def score_scales(scores: Sequence[Array]) -> tuple[float, float, Array]:
+    """The mean gap between the two best scores, the mean range in that unit, and the gaps in that unit.
+
+    `scores` have classes on their second axis and a maximum of zero. Gaps that are infinite don't set the unit.
+    """
+    gaps, ranges = [], []
+    for each in scores:
+        lowest, best = each.min(1), each == 0
+        second = np.where(best.sum(1) > 1, 0, np.where(best, -np.inf, each).max(1))
+        gaps.append(-second[lowest < 0])
+        ranges.append(-lowest[lowest < 0])
+    gap, spread = np.concatenate(gaps).astype(np.float64), np.concatenate(ranges).astype(np.float64)
+    finite = gap[gap < 1e30]
+    scale = max(float(finite.mean()), 1e-30) if finite.any() else 1.0
+    return scale, float(np.minimum(spread / scale, -LOWEST).mean()) if len(gap) else 1.0, np.minimum(gap / scale, 4)
+
+
+def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> dict[str, Any]:
+    """The fields of `Settings` that describe the input."""
+    stored = [stored_values(grid, sample, labels) for grid, sample in zip(grids, samples, strict=True)]
+    known = [informed(values) for values in stored]
+    votes, projection = sum(int(each.sum()) for each in known), np.empty((0, 0))
+    if labels:
+        scale, spread, sizes = score_scales(stored)
+        if samples[0].guide is not None:
+            projection = guides.fit_projection([sample.guide for sample in samples], [sample.mask for sample in samples])
+    else:
+        sizes = np.concatenate([np.sqrt(np.einsum("rcx,rcx->rx", v, v))[k[:, 0]] for v, k in zip(stored, known, strict=True)])
+        scale, spread = max(float(sizes.mean(dtype=np.float64)), 1e-30) if votes else 1.0, 1.0
+        sizes = np.minimum(sizes / scale, 4)
+    totals, energy, mass = 0.0, 0.0, 0.0
+    for grid, sample, values, voters in zip(grids, samples, stored, known, strict=True):
+        in_units(grid, values, voters, scale, labels)
+        streams = [values, values[:, :0], values[:, :0]]
+        if labels:
+            streams[:2] = (datum(values, voters, np.float32(each), spread) for each in (REFERENCE_TEMPERATURE, _DECIDED))
+        if projection.size:
+            streams[2] = grid.pack(guides.project(sample.guide, projection, sample.mask))
+        ends = np.cumsum([stream.shape[1] for stream in streams])
+        planes, present = grid.layout(int(ends[-1])).zeros(), grid.layout(1).zeros()
+        np.concatenate(streams, axis=1, out=planes)
+        present[:] = voters
+        totals = totals + moments(grid, planes, tuple(ends), present)
+        energy += float(np.einsum("rcx,rcx->r", streams[0], streams[0]).sum(dtype=np.float64))
+        mass += float(streams[0].sum(dtype=np.float64)) if labels else 0.0
+    noises, streams = summarise(totals)
+    vertices = sum(math.prod(grid.shape) if s.mask is None else int(s.mask.sum()) for grid, s in zip(grids, samples, strict=True))
+    axes, steps, votes = len(grids[0].shape), grids[0].steps, max(votes, 1)
+    sizes = sizes if len(sizes) else np.ones(1)
+    shared = [axes == 1, axes == 3, math.log(max(steps)), 1 - votes / max(vertices, 1), math.log(energy / votes + 0.01)]
+    shared += [sizes.mean(dtype=np.float64), sizes.std(dtype=np.float64)]
+    if labels:
+        guided = projection.size > 0
+        own = [math.log(spread), math.log(mass / votes + 0.01), guided, *streams[0, :-3], *streams[1], *streams[2] * guided]
+    else:
+        own = [math.log(stored[0].shape[1]), *streams[0, :-3]]
+    return {
+        "scale": scale,
+        "spread": spread,
+        "noise": float(noises[0]) + (0.1 if labels else 0.003),
+        "statistics": (*shared, *own),
+        "guide_projection": projection if projection.size else (),
+    }
