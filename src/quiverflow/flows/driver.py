@@ -21,12 +21,16 @@ def start_from_costs(graph: Graph, space: Space, layout: Layout, costs: Array, s
     """The stored point `A = -Ω D`, for costs D of shape `([batch,] *graph.shape, *space.shape)`."""
     packed, point = layout.pack(space.entries(costs), space.encoding, graph.mask), layout.zeros()
     *steps, last = graph.passes(layout, packed, point, point, spares, disposable=True)
-    if len(space.diagonal):
-        # A large constant in the costs changes no state, but would swallow the small steps that are added to it.
-        steps.insert(0, vertexwise(least_diagonal, layout, (packed,) * 4, space.diagonal).scaled(1, -1))
-    sweep(layout, [*steps, last.scaled(0, -1)])
+    sweep(layout, [*centring(space, layout, packed), *steps, last.scaled(0, -1)])
     spares["slope"] = packed
     return point
+
+
+def centring(space: Space, layout: Layout, costs: Array) -> list[Pass]:
+    """Remove a constant from stored costs. It changes no state, but a large one would swallow the steps added to it."""
+    return (
+        [vertexwise(least_diagonal, layout, (costs,) * 4, space.diagonal).scaled(1, -1)] if len(space.diagonal) else []
+    )
 
 
 class Driver:
@@ -68,7 +72,7 @@ class Driver:
         while batch := list(islice(steps, _STEPS_AT_ONCE)):
             known = {step: self.passes(step) for step in set(batch)}
             passes = [each for step in batch for each in known[step]]
-            sweep(self.layout, passes, report and (lambda share, time=sum(batch): report(share * time)))  # type: ignore[arg-type, misc]
+            sweep(self.layout, passes, report, sum(batch))
             self.evaluations += len(batch) * len(self.method.stages)
 
 

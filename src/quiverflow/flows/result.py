@@ -111,9 +111,7 @@ class FlowResult:
         return self.reason == "pure" or self._options.satisfied_by(self.purity, self.graph.mask)
 
     def _point(self) -> Array:
-        decoding = self._space.decoding
-        linear = None if len(self._space.shape) == 1 else decoding._replace(offsets=0 * decoding.offsets)
-        return self._space.from_entries(self._layout.unpack(self._points[-1], linear))[0]
+        return self._space.from_entries(self._layout.unpack(self._points[-1], self._space.log_decoding))[0]
 
     def __repr__(self) -> str:
         why = {"time": "as asked", "pure": "when pure", "cap": "at the cap, before it was pure"}[self.reason]

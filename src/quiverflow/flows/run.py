@@ -158,7 +158,7 @@ def _start(
     if costs is None:
         if options.variable == "rho":
             raise ValueError('variable="rho" starts at the barycentre and follows costs. Pass costs, not initial.')
-        values = logarithms(space, values, graph.mask, options.trace)
+        values, _ = logarithms(space, values, graph.mask, options.trace)
         return space, layout, (layout.pack(space.entries(values), space.encoding, graph.mask),), spares
     if isinstance(space, Matrices):
         check_hermitian(values, name, graph.mask)

@@ -53,6 +53,11 @@ class Space(ABC):
         return self.encoding
 
     @cached_property
+    def log_decoding(self) -> Mixing:
+        """From the coordinates of A to its entries."""
+        return self.decoding._replace(offsets=0 * self.decoding.offsets) if len(self.shape) == 2 else self.encoding
+
+    @cached_property
     def diagonal(self) -> Array:
         """The coordinates to which adding one number changes no state."""
         return np.empty(0, np.int64)
@@ -155,7 +160,9 @@ class Matrices(Space):
         parts, orders = 1 + self.is_complex, 1 + derivative
         # The tile's sums, and a row and column of its factors, must fit the registers.
         whole = self.size <= 4
-        tile = self.size if whole else 3 if self.is_complex or -self.size % 3 < -self.size % 4 and self.size < 20 else 4
+        tile = (
+            self.size if whole else 3 if self.is_complex or (-self.size % 3 < -self.size % 4 and self.size < 20) else 4
+        )
         plan = matrices.Plan(self.size, self.limit, (0,) * tile, (0,) * whole, (0,) * parts, (0,) * orders)
         cost = (0.8 + 0.08 * self.size * parts) * (1 + 2 * derivative)
         return matrices.gamma_or_replicator, plan, cost, matrices.SLOTS * orders * self.size**2 * parts

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +25,11 @@ if TYPE_CHECKING:
 Spares = defaultdict[Hashable, Array]
 """Stored arrays for intermediate values, made when first named: `defaultdict(layout.zeros)`."""
 
+LIVE_GRAPHS: WeakValueDictionary[int, Graph] = WeakValueDictionary()
+"""Every graph by its `serial`, which is how one is passed to a PyTorch operator."""
+
+_serials = itertools.count()
+
 
 class Graph(ABC):
     """A weighted graph, whose vertices are arranged in an array of `shape` and numbered in C order.
@@ -37,6 +44,16 @@ class Graph(ABC):
     shape: tuple[int, ...]
     mask: Array | None = None
     on_grid: bool = True
+    serial: int
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        graph = super().__new__(cls)
+        graph.serial = next(_serials)
+        LIVE_GRAPHS[graph.serial] = graph
+        return graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "serial"}
 
     @staticmethod
     def from_scipy(matrix: Any, *, normalize: bool = True, shape: Sequence[int] | None = None) -> Graph:
@@ -101,6 +118,15 @@ class Graph(ABC):
     def weights(self) -> Array:
         """The weights, in the order of `edges`."""
         return self.to_scipy().data
+
+    def with_weights(self, weights: ArrayLike) -> Graph:
+        """A graph with the same `edges` and these weights, taken as given."""
+        from quiverflow.graphs.weighting import reweighted
+
+        values = as_floats(weights, "weights")
+        if values.ndim != 1:
+            raise ValueError(f"weights has shape {values.shape}. Pass one for each row of graph.edges.")
+        return reweighted(self, values)
 
     def average(self, values: ArrayLike) -> Array:
         """Apply Ω to real or complex values of shape `(*shape, ...)` (Schwarz et al. 2023, eq. 107)."""

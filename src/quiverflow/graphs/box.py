@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,11 @@ class UniformGrid(Graph):
     @property
     def norm(self) -> float:
         return 1.0
+
+    @property
+    def offsets(self) -> tuple[tuple[int, ...], ...]:
+        """Where a vertex's neighbours lie, in C order."""
+        return tuple(itertools.product(*(range(-(len(taps) // 2), len(taps) // 2 + 1) for taps in self.taps)))
 
     def to_scipy(self) -> csr_array:
         from scipy import sparse

@@ -49,9 +49,22 @@ class Cascade(Graph):
         between = [spares["stage", number % 2] for number in range(len(self.stages) - 1)]
         steps = []
         for stage, given, made in zip(self.stages, [source, *between], [*between, target], strict=True):
-            arguments = layout, given, base if made is target else made, made, spares
-            if isinstance(stage, Stencil):
-                steps += stage.passes(*arguments, origin=source)
-            else:
-                steps += stage.passes(*arguments, disposable=given is not source)
+            added = base if made is target else made
+            steps += stage_passes(stage, layout, given, added, made, spares, source, given is not source)
         return steps
+
+
+def stage_passes(
+    stage: Graph,
+    layout: Layout,
+    source: Array,
+    base: Array,
+    target: Array,
+    spares: Spares,
+    origin: Array,
+    disposable: bool,
+) -> list[Pass]:
+    """The passes of one stage, in a cascade whose input is `origin`."""
+    if isinstance(stage, Stencil):
+        return stage.passes(layout, source, base, target, spares, origin=origin)
+    return stage.passes(layout, source, base, target, spares, disposable=disposable)

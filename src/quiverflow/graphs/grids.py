@@ -1,6 +1,5 @@
 """Graphs on sequences, images and volumes."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import reduce
@@ -13,7 +12,7 @@ from quiverflow.checks import Array, as_count, as_floats, as_mask, as_number, ch
 from quiverflow.graphs.base import Graph
 from quiverflow.graphs.box import UniformGrid
 from quiverflow.graphs.sparse import SparseGraph, check_edge_count
-from quiverflow.graphs.stencil import Offsets, Stencil, overlap, stencil_matrix
+from quiverflow.graphs.stencil import Stencil, overlap, stencil_matrix
 from quiverflow.native.memory import MARGIN
 
 
@@ -61,11 +60,6 @@ def grid_graph(
     return grid if guide is None else _guided(grid, guide, contrast)
 
 
-def box_offsets(grid: UniformGrid) -> Offsets:
-    """The offsets of a uniform grid, in the order of its edges."""
-    return tuple(itertools.product(*(range(-(len(taps) // 2), len(taps) // 2 + 1) for taps in grid.taps)))
-
-
 def _per_axis(value: Any, shape: tuple[int, ...], name: str) -> list[Any]:
     values = np.asarray(value).tolist()
     if not isinstance(values, list):
@@ -90,7 +84,7 @@ def _guided(grid: UniformGrid, guide: ArrayLike, contrast: float | None) -> Grap
     image = image[..., None] if image.ndim == len(shape) else image
     check_shape(image.shape[:-1], shape, "guide, apart from its channels,")
     check_finite(image, "guide", mask)
-    offsets = box_offsets(grid)
+    offsets = grid.offsets
     check_edge_count(grid.size * len(offsets))
     channels = np.moveaxis(image, -1, 0).copy() if mask is None else np.where(mask, np.moveaxis(image, -1, 0), 0)
     unit = float(max(channels.max(), -channels.min())) or 1.0

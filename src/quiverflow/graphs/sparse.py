@@ -27,11 +27,13 @@ class Pattern:
     Attributes:
         bounds: Where each row starts in `columns`, with empty rows for the padding.
         bandwidth: The largest difference between the numbers of an edge's ends.
+        transposed: Once it has been needed, the transposed pattern and the number here of each of its edges.
     """
 
     bounds: Array
     columns: Array
     bandwidth: int
+    transposed: tuple[Pattern, Array] | None = None
 
     @staticmethod
     def of(matrix: csr_array) -> Pattern:
@@ -74,6 +76,14 @@ class SparseGraph(Graph):
 
     def to_scipy(self) -> csr_array:
         return self.pattern.matrix(self.values[0], self.size)
+
+    def transpose(self) -> SparseGraph:
+        """The graph of Ωᵀ."""
+        if self.pattern.transposed is None:
+            numbered = self.pattern.matrix(np.arange(len(self.pattern.columns)), self.size).T.tocsr()
+            self.pattern.transposed = Pattern.of(numbered), numbered.data
+        pattern, order = self.pattern.transposed
+        return SparseGraph(self.shape, pattern, self.values.take(order, axis=1), self.mask)
 
     def passes(
         self, layout: Layout, source: Array, base: Array, target: Array, spares: Spares, *, disposable: bool = False

@@ -91,6 +91,16 @@ class Stencil(Graph):
             self._converted[dtype] = converted
         return self._converted.get(dtype, self.stored)
 
+    def transpose(self) -> Stencil:
+        """The transpose of the offsets' weights, without those for a cascade's input."""
+        layout = self.layout(len(self.offsets), self.stored.dtype)
+        stored = allocate((len(self.stored), layout.planes, layout.width), layout.dtype)
+        steps = _in_storage_order(layout, self.offsets).tolist()
+        for new, old, offset in zip(planes_of(layout, stored), planes_of(layout, self.stored), steps, strict=False):
+            here, there = overlap(offset, layout.extent)
+            new[:, *there] = old[:, *here]
+        return Stencil(self.shape, tuple(tuple(-step for step in offset) for offset in self.offsets), stored, self.mask)
+
     def passes(
         self,
         layout: Layout,

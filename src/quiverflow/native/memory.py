@@ -1,5 +1,6 @@
 """Moving lanes to and from arrays. Under `NUMBA_BOUNDSCHECK=1` every access is checked."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from quiverflow.native.lanes import VECTOR_BYTES, Lanes, as_lanes, widest
+from quiverflow.native.lanes import VECTOR_BYTES, as_lanes, widest
 
 MARGIN = 256
 """How many elements `load` may stray past either end of an array from `allocate`. They are zero."""
@@ -17,7 +18,7 @@ MARGIN = 256
 
 def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, with a margin on each side."""
-    count, itemsize = int(np.prod(shape)), np.dtype(dtype).itemsize
+    count, itemsize = math.prod(shape), np.dtype(dtype).itemsize
     whole = np.zeros(count + 2 * MARGIN + 64 // itemsize, dtype)
     start = MARGIN + -(whole.ctypes.data + MARGIN * itemsize) % 64 // itemsize
     return whole[start : start + count].reshape(shape)
@@ -154,7 +155,7 @@ def registers(_: Any, like: Any, axes: Any) -> Any:
     kind = types.Array(like, len(shape), "C")
 
     def emit(context: Any, builder: ir.IRBuilder, *_: Any) -> ir.Value:
-        block = ir.ArrayType(context.get_value_type(like), int(np.prod(shape)))
+        block = ir.ArrayType(context.get_value_type(like), math.prod(shape))
         memory = cgutils.alloca_once_value(builder, block(None))
         return emit_array(context, builder, kind, memory, [context.get_constant(types.intp, n) for n in shape])
 

@@ -28,11 +28,13 @@ class Mixing(NamedTuple):
         return Mixing(self.sources, self.factors * factor, self.offsets * factor)
 
     def transposed(self, inputs: int) -> "Mixing":
-        """The transposed linear map, where none of the `inputs` is used twice."""
+        """The transposed linear map, where none of the `inputs` is used more than twice."""
         outputs, terms = np.nonzero(self.factors)
+        used, term = self.sources[outputs, terms], np.ones(len(outputs), int)
+        term[np.unique(used, return_index=True)[1]] = 0
         sources, factors = np.zeros((inputs, 2), np.int64), np.zeros((inputs, 2))
-        sources[self.sources[outputs, terms]] = outputs[:, None]
-        factors[self.sources[outputs, terms], 0] = self.factors[outputs, terms]
+        sources[used] = outputs[:, None]
+        sources[used, term], factors[used, term] = outputs, self.factors[outputs, terms]
         return Mixing(sources, factors, np.zeros(inputs))
 
 
@@ -96,6 +98,9 @@ def pack_rows(first: int, last: int, lines: Strided, stored: np.ndarray, mixing:
             here, used = start + x * across, min(lanes, count - x)
             if within == 1 and across > 0 and used == lanes and here + lanes * (across + 1) + entries <= len(memory):
                 to_planes(memory, here, across, entries, tile)
+            elif across == 1 and used == lanes:
+                for entry in range(entries):
+                    store(tile, entry * lanes, load(memory, here + entry * within))
             else:
                 for entry in range(entries):
                     store(tile, entry * lanes, 0)

@@ -32,8 +32,10 @@ class _Region(NamedTuple):
     stop_slope: int
 
 
-def sweep(layout: Layout, passes: Sequence[Pass], report: Callable[[float], None] | None = None) -> None:
-    """Run `passes` in order over all of `layout`, telling `report` what share of them each batch was."""
+def sweep(
+    layout: Layout, passes: Sequence[Pass], report: Callable[[float], None] | None = None, total: float = 1
+) -> None:
+    """Run `passes` in order over all of `layout`, telling `report` of each part of `total` as it is done."""
     pieces, elements = layout.pieces, layout.planes * layout.width / layout.segments
     size = elements * layout.dtype.itemsize
     chunk, window = math.ceil(_CHUNK_BYTES / size), math.ceil(_WINDOW_BYTES / size)
@@ -54,7 +56,7 @@ def sweep(layout: Layout, passes: Sequence[Pass], report: Callable[[float], None
             if lags[-1]:
                 parallel_map(run, [_Region(cut, -1, cut, 1) for cut in (*cuts[1:], 0)])
         if report:
-            report(len(group) / len(passes))
+            report(total * len(group) / len(passes))
 
 
 def _groups(
