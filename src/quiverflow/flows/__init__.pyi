@@ -1,3 +1,10 @@
+from .forms import CommutingResult as CommutingResult
+from .forms import commuting_flow as commuting_flow
+from .forms import disagreement as disagreement
+from .forms import laplacian as laplacian
+from .forms import potential as potential
+from .forms import single_vertex_flow as single_vertex_flow
+from .forms import velocity as velocity
 from .result import FlowResult as FlowResult
 from .run import ConvergenceWarning as ConvergenceWarning
 from .run import flow as flow

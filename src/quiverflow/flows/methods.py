@@ -24,7 +24,7 @@ TABLEAUX = {
 MOST_STEPS = 10**9
 
 _EULER_STEP = 0.1
-_FIRST_STEP, _GROWTH, _LONGEST_STEP = 2.0, 1 / 6, 6.0
+_FIRST_STEP, _GROWTH, _LONGEST_STEP = 2.0, 0.25, 8.0
 
 
 class Method(NamedTuple):

@@ -54,7 +54,7 @@ def flow(
             the barycentre. An earlier result is resumed where it stopped, with its graph and options as the defaults.
         time: How long to run. By default, until the states are pure.
         method: "rk4", the default, of fourth order, or "euler", which is the paper's Algorithm 1.
-        step: A constant step. By default Euler's is 0.1, and those of "rk4" grow from 2 to 6 as the flow slows.
+        step: A constant step. By default Euler's is 0.1, and those of "rk4" grow from 2 to 8 as the flow slows.
         save_at: Times, from the start of this run, at which to keep the state in `result.states`.
         space: "ball" reads vectors as Bloch vectors, of any dimension, rather than as the costs of labels.
         trace: The trace τ of every state, 1 by default. It makes the flow τ times as fast.
