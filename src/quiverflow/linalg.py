@@ -62,3 +62,9 @@ def normalize(vectors: Array) -> Array:
     largest = abs(vectors).max(-1, keepdims=True)
     scaled = vectors / np.where(largest == 0, 1, largest)
     return scaled / np.where(largest == 0, 1, np.linalg.norm(scaled, axis=-1, keepdims=True))
+
+
+def as_precise_as(matrices: Array, values: Array) -> Array:
+    """`matrices`, still real or complex, in the precision of `values`."""
+    real = values.real.dtype
+    return matrices.astype(np.result_type(real, np.complex64) if np.iscomplexobj(matrices) else real, copy=False)
