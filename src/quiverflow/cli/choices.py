@@ -1,0 +1,30 @@
+"""The method's options on their way in, and its settings on their way out."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from ..io.safety import FileError, blaming
+from .jobs import Job
+from .options import Options
+
+
+def method(job: Job, options: Options) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"strength": options.strength, "effort": options.effort.value}
+    if path := job.companion("settings"):
+        with blaming(path, "it is not one line of --json output"):
+            saved = json.loads(path.read_bytes())
+        if not isinstance(saved, dict) or "settings" not in saved:
+            raise FileError(path, "it has no settings. Save them by adding --json > FILE to an earlier command.")
+        arguments["settings"] = saved["settings"]
+    return arguments
+
+
+def facts(result: Any, shape: tuple[int, ...], *, tiled: bool = False) -> dict[str, Any]:
+    chosen = result.settings
+    settings = list(map(asdict, chosen)) if isinstance(chosen, tuple) else chosen and asdict(chosen)
+    return {"shape": shape, "tiled": tiled, "settings": settings}
+
+
+def extent(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape))

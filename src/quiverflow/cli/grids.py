@@ -1,0 +1,189 @@
+"""One input on a grid, with the files that go with it, as arguments for a task."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..checks import require
+from ..io import layout
+from ..io.content import as_inside, has_data
+from ..io.formats import SCANS, TABLES, open_raster, suffix
+from ..io.rasters import Place, Raster, arrange, spatial
+from ..io.safety import FileError, memory_limit
+from .jobs import Job
+from .neighbours import array_graph
+from .options import Options
+
+GIB = 2**30
+
+
+class Grid:
+    """Values come with the axes `order` (batch, then space), and then their channels, if they have several.
+
+    Args:
+        channels: Whether a bare array has an axis of channels: always, never or, with None, if an axis is left.
+        summing: Whether the channels sum to 1, which shows their axis.
+        tileable: Whether the task takes Dask arrays.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        options: Options,
+        raster: Raster,
+        *,
+        channels: bool | None,
+        summing: bool = False,
+        tileable: bool = True,
+    ) -> None:
+        options.refuse("an array, only to a table", "columns", "features")
+        self.job, self.options = job, options
+        self.limit = options.memory * GIB if options.memory else memory_limit()
+        self.on_graph = bool(options.graph or options.points)
+        self.points: Any = None
+        self.steps = _parse_spacing(options.spacing)
+        files = {role: job.companion(role) for role in ("like", "guide", "seeds", "mask")}
+        others = {role: open_raster(path) for role, path in files.items() if path}
+        scans = [other.path for other in others.values() if other.is_scan]
+        scans += [path for path in job.writes if suffix(path) in SCANS]
+        if options.axes is not None:
+            layout.check_letters(options.axes)
+        elif scans:
+            layout.check_meeting(raster, str(scans[0]))
+        self.main = self._named(raster, channels, summing)
+        letters = self.main.axes or ""
+        order = spatial(options.axes) if options.axes else None if raster.is_scan else spatial(letters)
+        self.others = {role: layout.beside(other, self.main, order) for role, other in others.items()}
+        # A stack of one slice is an image.
+        flat = len(spatial(letters)) == 3 and self.main.length("z") == 1
+        self.space = spatial(letters).replace("z", "") if flat else spatial(letters)
+        self.order = "b" * (self.main.length("b") > 1) + self.space
+        self.finest = self.others.get("guide", self.main)
+        self.shape = tuple((self.main if letter == "b" else self.finest).length(letter) for letter in self.order)
+        self.place = self._place()
+        self.tiled = self._needs_tiles(tileable and not self.on_graph)
+
+    def _named(self, raster: Raster, channels: bool | None, summing: bool) -> Raster:
+        options, channel_axis = self.options, self.options.channel_axis
+        # Pages of a TIFF that sum to 1 are classes, whatever the file calls them, and so may be the alpha of a PNG.
+        worth_a_look = summing and len(raster.axes or "xyc") > 2 and raster.nbytes < self.limit / 4
+        found = layout.summing_axis(raster, raster.load()) if worth_a_look else None
+        if found is not None:
+            channel_axis = found if channel_axis is None else channel_axis
+            raster = replace(raster, notes=replace(raster.notes, alpha=False, picture=False))
+        return layout.named(
+            raster,
+            axes=options.axes,
+            channel_axis=channel_axis,
+            batch_axis=options.batch_axis,
+            dimensions=1 if self.on_graph else len(self.steps) or 2,
+            channels=channels,
+        )
+
+    def _place(self) -> Place:
+        """The geometry of the result, from the file with its shape that knows most."""
+        rasters = {"like": self.others.get("like"), "input": self.main} | self.others
+        fitting = {role: other for role, other in rasters.items() if other and layout.scale_of(other, self.finest) == 1}
+        for role in {"like", "seeds"} & self.others.keys() - fitting.keys():
+            other = self.others[role]
+            raise FileError(other.path, f"its shape {other.shape} is not the result's, {self.shape}. Resize it.")
+        places = [other.notes.place for other in fitting.values()]
+        place = max(places, key=lambda place: (bool(place.header or place.geotags), bool(place.unit)))
+        place = fitting["like"].notes.place if "like" in fitting else place
+        if (self.main.is_scan or self.main.notes.place.geotags) and not (place.header or place.geotags):
+            raise FileError(
+                self.main.path, "the result would lose its place in the world. Pass --like, with a file that has it."
+            )
+        if not self.steps:
+            return place
+        letters = self.space if len(self.steps) == len(self.space) else spatial(self.main.axes or "")
+        if len(self.steps) != len(letters):
+            raise FileError(self.main.path, f"it has {len(letters)} spatial axes, but --spacing has {len(self.steps)}.")
+        return replace(place, spacing=dict(zip(letters, self.steps, strict=True)))
+
+    def _needs_tiles(self, tileable: bool) -> bool:
+        """Decide from the headers alone whether to work in memory, work in tiles, or refuse."""
+        rasters = [self.main, *(other for role, other in self.others.items() if role != "like")]
+        vertices, channels = math.prod(self.shape), max(self.main.channels, 2)
+        working = vertices * (300 + 40 * channels)
+        # Tasks cut their own working memory down to 2 GiB.
+        needed = sum(raster.nbytes for raster in rasters) + vertices * (4 * channels + 8)
+        needed += min(working, 2 * GIB) if tileable else working
+        to_store = suffix(self.job.output) == ".zarr" and self.main.tiles is not None
+        if needed <= self.limit and not (tileable and (to_store or self.options.scheduler)):
+            self.options.refuse("a graph", "scheduler")
+            return False
+        whole = [raster for raster in rasters if raster.tiles is None]
+        if not tileable or sum(raster.nbytes for raster in whole) > self.limit / 2:
+            largest = max(whole, key=lambda raster: raster.nbytes) if tileable else self.main
+            advice = "Save it as NPY, TIFF or Zarr, which are read in tiles." if tileable else "Split it into parts."
+            raise FileError(
+                largest.path,
+                f"with shape {largest.shape}, the job needs about {needed / GIB:.3g} GiB of memory, "
+                f"and the limit is {self.limit / GIB:.3g} GiB. {advice}",
+            )
+        return True
+
+    def read(self, raster: Raster) -> Any:
+        values = raster.tiles() if self.tiled and raster.tiles else raster.load()
+        if self.tiled and raster is self.main and raster.tiles is None:
+            values = require("dask.array", extra="scale").from_array(values, name=False)
+        values = arrange(values, raster.axes or "", self.order + "c" * (raster.channels > 1))
+        if "b" in self.order and raster.length("b") == 1:
+            values = np.broadcast_to(values, (self.shape[0], *values.shape[1:]))
+        return values
+
+    def inside(self, values: Any = None) -> Any:
+        """The mask, less the pixels for which the input's `values` have no data; None if that leaves every pixel."""
+        parts = [None if values is None else has_data(values, self.main)]
+        if mask := self.others.get("mask"):
+            parts.append(as_inside(self.read(mask), mask))
+        parts = [self.enlarged(part) for part in parts if part is not None]
+        inside = parts[0] & parts[1] if len(parts) == 2 else parts[0] if parts else None
+        if inside is not None and not self.tiled and not inside.any():
+            raise FileError((mask or self.main).path, "it leaves no pixel to work on: all are masked or nodata.")
+        return inside
+
+    def enlarged(self, values: Any) -> Any:
+        """Repeat the values of a coarse grid up to the result's shape."""
+        for axis, (coarse, fine) in enumerate(zip(values.shape, self.shape, strict=False)):
+            if coarse != fine:
+                values = np.take(values, (2 * np.arange(fine) + 1) * coarse // (2 * fine), axis=axis)
+        return values
+
+    def channel_axis(self, values: Any) -> int | None:
+        return len(self.order) if values.ndim > len(self.order) else None
+
+    def arguments(self, inside: Any) -> dict[str, Any]:
+        """What a task needs to know of the grid."""
+        arguments = {"mask": inside, "batch_axis": 0 if "b" in self.order else None}
+        if self.on_graph:
+            if len(self.space) != 1:
+                raise FileError(self.main.path, "--graph and --points need one row for each point, not an image.")
+            graph, self.points = array_graph(self.job, self.shape[-1])
+            return arguments | {"graph": graph}
+        if len(self.space) != 2 or len(set(self.spacing)) > 1:
+            arguments["spacing"] = self.spacing
+        return arguments
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        known = self.place.spacing
+        complete = set(self.space) <= known.keys()
+        return tuple(known[letter] if complete else 1.0 for letter in self.space)
+
+
+def is_table(job: Job) -> bool:
+    return suffix(job.input) in TABLES
+
+
+def _parse_spacing(text: str | None) -> tuple[float, ...]:
+    try:
+        steps = tuple(map(float, text.replace(",", " ").split())) if text else ()
+    except ValueError:
+        steps = (0,)
+    if len(steps) > 3 or not all(0 < step < math.inf for step in steps):
+        raise ValueError(f"--spacing is {text!r}. Give one positive number for each spatial axis, as in 2,1,1.")
+    return steps

@@ -1,0 +1,107 @@
+"""Writing a grid's results: checked before the work starts, and in place only when all of them are whole."""
+
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..checks import PlaceError, require
+from ..io.formats import PICTURES, SCANS, TABLES, TIFFS, format_of, suffix
+from ..io.rasters import Notes, arrange
+from ..io.safety import FileError, replacing
+from .grids import GIB, Grid
+from .running import Advance
+
+_SMALLEST_TILE = 64 << 20
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    values: Any  # with the grid's axes, and then perhaps channels
+    notes: Notes
+
+
+def check_output(grid: Grid, path: Path, *, itemsize: int, picture: bool = False, lossy: bool = False) -> None:
+    """Refuse a format that cannot hold a result of `itemsize` bytes a pixel. It may be a `picture`, even `lossy`."""
+    ending = suffix(path)
+    if ending in TABLES:
+        raise FileError(path, "only a table's result can be a table. Write .npy instead.")
+    if ending in PICTURES and not picture:
+        raise FileError(path, "a picture cannot hold this result. Write .tif or .npy, and see it with --preview.")
+    if ending in PICTURES[1:] and not lossy:
+        raise FileError(path, "JPEG would change the values. Write .png instead.")
+    if ending in PICTURES and sorted(grid.order) != ["x", "y"]:
+        raise FileError(path, f"a picture cannot hold a result of shape {grid.shape}. Write .tif or .npy instead.")
+    if ending in (*TIFFS, *SCANS) and len(grid.space) == 1:
+        raise FileError(path, "points and sequences are no image. Write .npy instead.")
+    if grid.tiled and ending != ".zarr" and (size := math.prod(grid.shape) * itemsize) > grid.limit / 3:
+        raise FileError(path, f"its {size / GIB:.3g} GiB are too many to gather in memory. Write .zarr instead.")
+
+
+@contextmanager
+def working_on(grid: Grid) -> Iterator[None]:
+    """Send tiles to the cluster, if there is one, and report a bad value at its place in the file."""
+    with ExitStack() as stack:
+        if grid.tiled:
+            from ..flows.tiling import tile_bytes
+            from ..io import stores
+            from ..native.threads import thread_count
+
+            if grid.options.memory:
+                share = min(tile_bytes(), max(int(0.6 * grid.limit / thread_count()), _SMALLEST_TILE))
+                stack.enter_context(require("dask", extra="scale").config.set({"quiverflow.tile-bytes": share}))
+            stack.enter_context(stores.cluster(grid.options.scheduler))
+        try:
+            yield
+        except PlaceError as error:
+            raster = grid.others.get(str(error).partition(" ")[0], grid.main)
+
+            def in_file(place: tuple[int, ...]) -> tuple[int, ...]:
+                if len(place) > len(grid.order) + 1:
+                    return place
+                indices = dict(zip(grid.order + "c", place, strict=False))
+                return tuple(indices.get(letter, 0) for letter in raster.axes or "" if letter != "c" or "c" in indices)
+
+            raise error.moved(in_file) from None
+
+
+def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: object) -> Any:
+    """Write the outputs, and return the first one's values. A tiled run resumes only for the same `request`."""
+    layouts = {output.path: _layout(grid, output) for output in outputs}
+    arrays = {output.path: arrange(output.values, *layouts[output.path]) for output in outputs}
+    # Tiles gather in a store whatever the format, so that an interrupted run loses nothing.
+    stored = {
+        path: path if suffix(path) == ".zarr" else path.with_name(f".{path.name}.zarr")
+        for path in arrays
+        if grid.tiled or suffix(path) == ".zarr"
+    }
+    if stored:
+        from ..io import stores
+
+        stamps = {str(path.resolve()): stores.stamp(path) for path in grid.job.reads}
+        options = replace(grid.options, inputs=[], preview=None, json=False, scheduler=None)
+        job = {"version": __version__, "inputs": stamps, "options": repr(options), "request": repr(request)}
+        stores.save({store: arrays[path] for path, store in stored.items()}, job=job, progress=advance)
+        for path, store in stored.items() if grid.tiled else ():
+            arrays[path] = stores.open_array(store) if store == path else stores.open_array(store).compute()
+    with ExitStack() as stack:
+        for output in outputs:
+            if write := format_of(output.path).write:
+                scratch = stack.enter_context(replacing(output.path))
+                write(scratch, arrays[output.path], layouts[output.path][1], replace(output.notes, place=grid.place))
+    for store in set(stored.values()) - arrays.keys():
+        shutil.rmtree(store)
+    return arrange(arrays[outputs[0].path], *layouts[outputs[0].path][::-1])
+
+
+def _layout(grid: Grid, output: Output) -> tuple[str, str]:
+    """The axes that a result has, and those that it is saved with: the input's."""
+    own = grid.main.axes or ""
+    if output.values.ndim == len(grid.order):
+        return grid.order, own.replace("c", "")
+    return grid.order + "c", own if "c" in own else own + "c"

@@ -1,0 +1,10 @@
+from .automata import automaton as automaton
+from .fields import angles as angles
+from .fields import axes as axes
+from .fields import directions as directions
+from .maps import labels as labels
+from .maps import slices as slices
+from .quivers import quiver as quiver
+from .states import bloch as bloch
+from .states import purity as purity
+from .trees import tree as tree

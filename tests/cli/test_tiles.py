@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from distributed import LocalCluster
+
+import quiverflow as qf
+
+TIGHT = "--memory 0.0003"
+
+
+@pytest.fixture
+def expected(scores):
+    return qf.refine_labels(scores)
+
+
+def test_zarr_goes_in_and_out(run, scores, expected):
+    zarr.create_array("scores.zarr", data=np.moveaxis(scores, -1, 0), chunks=(1, 16, 16))
+    run("refine scores.zarr -o labels.zarr --probabilities soft.zarr --preview look.png")
+    np.testing.assert_array_equal(zarr.open_array("labels.zarr")[:], expected.labels)
+    np.testing.assert_allclose(zarr.open_array("soft.zarr")[:], np.moveaxis(expected.probabilities, -1, 0), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["scores.npy", "plain.tif", "packed.tif"])
+def test_an_input_past_the_memory_limit_is_tiled_and_leaves_no_scratch(run, scores, expected, name):
+    np.save("scores.npy", scores)
+    tifffile.imwrite("plain.tif", scores, photometric="rgb")
+    tifffile.imwrite("packed.tif", scores, photometric="rgb", compression="zlib", tile=(16, 16))
+    assert run(f"refine {name} {TIGHT} -o labels.npy")["tiled"]
+    np.testing.assert_array_equal(np.load("labels.npy"), expected.labels)
+    assert len(list(Path().iterdir())) == 4
+
+
+def test_a_result_too_large_to_gather_must_be_a_store(refuse, scores):
+    np.save("scores.npy", scores)
+    assert "Write .zarr" in refuse("refine scores.npy --memory 0.000001 -o labels.npy")
+
+
+def test_tiles_run_on_a_cluster(run, scores, expected):
+    np.save("scores.npy", scores)
+    with LocalCluster(1, host="127.0.0.1", protocol="tcp://", processes=False, dashboard_address=None) as cluster:
+        run(f"refine scores.npy --scheduler {cluster.scheduler_address} -o labels.zarr")
+        assert cluster.workers[0].state.executed_count > 0
+    np.testing.assert_array_equal(zarr.open_array("labels.zarr")[:], expected.labels)
