@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,7 +45,6 @@ class Automaton:
     Attributes:
         states: The states' names; by default their indices.
         alphabet: The symbols.
-        transitions: The unitary matrix of each symbol. It maps a state `v` to `U @ v`.
         initial: The initial unit vector.
         accepting: The names of the accepting states.
         rejecting: The names of the rejecting states. For measure-once, all the others.
@@ -82,7 +82,7 @@ class Automaton:
             matrices[symbol], error = read(values, f"The matrix of {symbol!r}")
             self.uncertainty[symbol] = max(error, as_number((uncertainty or {}).get(symbol, 0), "uncertainty"))
             size = len(matrices[symbol])
-        self.alphabet, self.transitions = alphabet.symbols, matrices
+        self.alphabet, self._transitions = alphabet.symbols, matrices
         self.start = None if start is None else read(start, "The start marker's matrix")[0]
         self.end = None if end is None else read(end, "The end marker's matrix")[0]
         self.states: tuple[Hashable, ...] = names or tuple(range(size or 0))
@@ -97,6 +97,11 @@ class Automaton:
         self.accepting, self.rejecting = self._names(self._accepts), self._names(self._rejects)
         self._halts = (self._accepts | self._rejects) & (self.kind == "measure-many")
         self._reader = self._reduce(alphabet)
+
+    @property
+    def transitions(self) -> Mapping[Any, Array]:
+        """The unitary matrix of each symbol. It maps a state `v` to `U @ v`."""
+        return MappingProxyType(self._transitions)
 
     def probability(self, word: Any) -> float:
         """The probability of accepting one word."""
@@ -179,6 +184,11 @@ class Automaton:
         accepting = np.flatnonzero(self._accepts).tolist()
         return circuits.circuit(self.initial, self._steps(word), self._halts, accepting, measure)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_reader"):
+            raise AttributeError(f"An automaton is immutable, so {name} cannot be set. Build another one.")
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.states)} states, alphabet {self.alphabet}>"
 
@@ -228,7 +238,7 @@ class Automaton:
         if not any(isinstance(state, Integral) for state in self.states):
             places |= {place: place for place in range(len(self.states))}
         chosen = np.zeros(len(self.states), bool)
-        for state in [given] if isinstance(given, (str, Integral)) else given:
+        for state in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
             if isinstance(state, (bool, np.bool_)) or not isinstance(state, Hashable) or state not in places:
                 known = ", ".join(map(repr, self.states[:30])) + ", …" * (len(self.states) > 30)
                 raise ValueError(f"{name} has {state!r}, which is not a state. The states are {known}.")

@@ -80,7 +80,9 @@ class MeasureOnce(Automaton):
     def to_machine(self) -> Machine:
         """The machine of Definition 1.2, whose generators are the symbols and whose `e*` measures at the end."""
         end = np.eye(len(self.states)) if self.end is None else self.end
-        return Machine(self.transitions, end[self._accepts].conj().T)
+        machine = Machine(self.transitions, end[self._accepts].conj().T)
+        machine.uncertainty.update(self.uncertainty)
+        return machine
 
     __invert__, __and__, __or__ = complement, product, union
 

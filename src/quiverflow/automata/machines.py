@@ -8,11 +8,13 @@ import numpy as np
 
 from quiverflow.automata import measurement
 from quiverflow.automata.measurement import Distribution
+from quiverflow.automata.reading import ERROR_BUDGET
 from quiverflow.automata.unitaries import as_unit_vectors, nearest_isometry
 from quiverflow.checks import Array, as_count
 from quiverflow.linalg import adjoint
 from quiverflow.nearring import Activation, ActivationModule, Element, Space
 from quiverflow.nearring.evaluation import dimension
+from quiverflow.nearring.nodes import Node, fold
 
 
 class Machine(ActivationModule):
@@ -39,9 +41,10 @@ class Machine(ActivationModule):
         root = adjoint(np.linalg.cholesky(metric))
         inverse = np.linalg.inv(root)
         matrices = dict(given.generators)
+        self.uncertainty: dict[Hashable, float] = {}
         for name, matrix in given.generators.items() if unitary else ():
-            nearest, _ = nearest_isometry(root @ matrix @ inverse, f"Generator {name!r}", "unitary for the metric")
-            matrices[name] = inverse @ nearest @ root
+            nearest, error = nearest_isometry(root @ matrix @ inverse, f"Generator {name!r}", "unitary for the metric")
+            matrices[name], self.uncertainty[name] = inverse @ nearest @ root, error
         framing = inverse @ nearest_isometry(root @ given.framing, "framing", "an isometry")[0]
         super().__init__(matrices, framing, metric=metric)
         self._rng = np.random.default_rng(seed)
@@ -59,7 +62,7 @@ class Machine(ActivationModule):
             shots: The number of runs.
             seed: A seed or a NumPy generator.
         """
-        vector, rng = self._read_state(element, state), np.random.default_rng(seed)
+        vector, rng = self._prepare(element, state), np.random.default_rng(seed)
         runner = copy.copy(self)
         runner._rng = rng
         return element.evaluate(runner, np.broadcast_to(vector, (as_count(shots, "shots"), len(vector))))
@@ -73,12 +76,24 @@ class Machine(ActivationModule):
             element: An element of the near-ring that reads one space and lands in one.
             state: A unit vector in the space that it reads, or the index of a basis vector.
         """
-        vector = self._read_state(element, state)
+        vector = self._prepare(element, state)
         return measurement.distribution(element.roots[0], self, vector)
 
-    def _read_state(self, element: Element, state: Any) -> Array:
+    def _drift(self, node: Node, below: list[tuple[float, float]]) -> tuple[float, float]:
+        """The uncertainty that has added up since the last measurement, and the most that ever has."""
+        since, most = (max((pair[side] for pair in below), default=0.0) for side in (0, 1))
+        if node.kind == "letter" and node.label.kind == "generator":
+            since += self.uncertainty.get(node.label.name, 0)
+        return 0 if node.kind == "activation" else since, max(most, since)
+
+    def _prepare(self, element: Element, state: Any) -> Array:
         if element.degree or len(element.sources) > 1 or len(element.targets) != 1:
             raise TypeError("A machine runs an element of degree 0 that reads one space and lands in one.")
+        if (error := fold(element.roots, self._drift)[0][1]) > ERROR_BUDGET:
+            raise ValueError(
+                "This algorithm applies too many generators in a row for their precision: once rounding is corrected, "
+                f"a probability could be off by {min(error, 1):.2g}. Give the matrices in double precision."
+            )
         space = next(iter(element.sources), Space("F"))
         size = dimension(self, space)
         if np.ndim(state) == 0:

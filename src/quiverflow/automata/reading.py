@@ -69,8 +69,9 @@ class Reader:
         return np.concatenate([np.empty(0), *(self._finish(*self._walk(slab, self.vector)) for slab in slabs)])
 
     def checked(self, word: Any) -> Any:
-        """The word, if the matrices are precise enough for it."""
-        word = as_word(word)
+        """The word in a standard form, if the matrices are precise enough for it."""
+        if isinstance(word := as_word(word), Repeat):
+            self.alphabet.check_power(word)
         if length(word) > self._safe_length:
             self._check_length(word)
         return word
@@ -107,21 +108,28 @@ class Reader:
             raise WordError(error.reason, place, error.position) from None
 
     @cached_property
-    def _short_blocks(self) -> tuple[int, dict[Hashable, Array]]:
-        """The blocks of all very short words, by string and by tuple."""
+    def _short_words(self) -> tuple[int, dict[Hashable, Array], dict[Hashable, tuple[Array, float, float]]]:
+        """A depth and, for each word up to it, its block and its run: survivor, acceptance so far and in the end."""
         depth = blocks.depth_within(len(self.letters), min(64, _SHORT_TABLE / self.letters[0].nbytes))
         found: dict[Hashable, Array] = {}
-        for size, level in enumerate(blocks.levels(self.letters, depth), 1):
+        runs: dict[Hashable, tuple[Array, float, float]] = {}
+        for size, level in enumerate([[np.eye(len(self.vector))], *blocks.levels(self.letters, depth)]):
             for symbols, block in zip(product(self.alphabet.symbols, repeat=size), level, strict=True):
-                found[symbols] = block
-                if all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols):
-                    found["".join(map(str, symbols))] = block
-        return depth, found
+                vector, accepted = _apply([block], self.vector)
+                characters = all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols)
+                run = vector, self.accepted + accepted, float(self._finish(vector, accepted))
+                for key in (symbols, "".join(map(str, symbols))) if characters else (symbols,):
+                    found[key], runs[key] = block, run
+        return depth, found, runs
 
     def _short_probability(self, word: str | tuple[Any, ...]) -> float:
         """A few NumPy calls cost less than one call of the kernel, and need no compiler."""
-        (depth, found), vector, accepted, size = self._short_blocks, self.vector, self.accepted, len(self.vector)
-        for start in range(0, len(word), depth):
+        depth, found, runs = self._short_words
+        vector, accepted, probability = runs[word[:depth]]
+        if len(word) <= depth:
+            return probability
+        size = len(vector)
+        for start in range(depth, len(word), depth):
             vector = found[word[start : start + depth]].dot(vector)
             if self.halts:
                 vector, halted = vector[:size], vector[size:]

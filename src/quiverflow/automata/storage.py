@@ -46,20 +46,20 @@ def read(text: str | bytes) -> tuple[str, dict[str, Any]]:
     for key, wanted in {"transitions": dict, "uncertainty": dict, "states": list, "alphabet": list}.items():
         if not isinstance(fields.get(key, wanted()), wanted):
             raise ValueError(f'"{key}" must be a JSON {"object" if wanted is dict else "list"}.')
+    for key in "states", "alphabet":
+        if not all(isinstance(name, (str, int)) for name in fields.get(key, ())):
+            raise ValueError(f'"{key}" must list strings or integers.')
     matrices, alphabet = fields["transitions"], fields.get("alphabet", list(fields["transitions"]))
     if sorted(map(str, alphabet)) != sorted(matrices) or not set(fields.get("uncertainty", ())) <= set(matrices):
         raise ValueError(f'"alphabet" and "uncertainty" must match the symbols in "transitions": {list(matrices)}.')
     arguments = {key: fields[key] for key in ("convention", "states", "accepting", "rejecting") if key in fields}
     arguments |= {key: _matrix(fields[key], f'"{key}"') for key in ("start", "end") if key in fields}
     initial = fields["initial"]
-    try:
-        return kind, arguments | {
-            "initial": _vector(initial, '"initial"') if isinstance(initial, list) else initial,
-            "transitions": {symbol: _matrix(matrices[str(symbol)], f"the matrix of {symbol!r}") for symbol in alphabet},
-            "uncertainty": {symbol: fields.get("uncertainty", {}).get(str(symbol), 0) for symbol in alphabet},
-        }
-    except TypeError:
-        raise ValueError('"alphabet" must list strings or integers.') from None
+    return kind, arguments | {
+        "initial": _vector(initial, '"initial"') if isinstance(initial, list) else initial,
+        "transitions": {symbol: _matrix(matrices[str(symbol)], f"the matrix of {symbol!r}") for symbol in alphabet},
+        "uncertainty": {symbol: fields.get("uncertainty", {}).get(str(symbol), 0) for symbol in alphabet},
+    }
 
 
 def _parse(text: str | bytes) -> dict[str, Any]:

@@ -47,7 +47,9 @@ def nearest_isometry(matrix: Array, name: str, quality: str) -> tuple[Array, flo
         raise ValueError(f"{name} is not {quality}: {found}. Check its entries, and give at least four decimals.")
     # Only the part of a rounding error that stretches shows. The part that rotates is about as large.
     correction = float(abs(stretches - 1).max())
-    places = next((places for places in range(3, 15) if np.array_equal(matrix.round(places), matrix)), None)
+    # 0.866 is most likely 0.8660, so three places are assumed only where four cannot explain the correction.
+    fewest = 3 if correction > 1e-4 else 4
+    places = next((places for places in range(fewest, 15) if np.array_equal(matrix.round(places), matrix)), None)
     return nearest, correction + (correction if places is None else 0.5 * 10.0**-places)
 
 

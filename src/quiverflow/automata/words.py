@@ -104,11 +104,23 @@ class Alphabet:
             codes = np.append(codes, np.resize(self.prefix(part, room), min(room, count * length(part))))
         return codes
 
-    def encode_one(self, word: Any) -> Array:
+    def check_power(self, word: Repeat, offset: int = 0) -> None:
+        """Refuse an unknown symbol, with its position in the whole word."""
+        for part, count in word.parts:
+            if isinstance(part, Repeat):
+                self.check_power(part, offset)
+            else:
+                self.encode_one(part, offset)
+            offset += count * length(part)
+
+    def encode_one(self, word: Any, offset: int = 0) -> Array:
         try:
             return self.encode([word]).codes
         except WordError as error:
-            raise WordError(error.reason, None, error.position) from None
+            if not offset or error.position is None:
+                raise WordError(error.reason, None, error.position) from None
+            position = offset + error.position
+            raise WordError(f"{error.reason} It is at position {position} of the whole word.", None, position) from None
 
     def encode(self, words: Any, lengths: Any = None) -> Batch:
         """Read a sequence of words, or the rows of an integer array up to their `lengths`."""

@@ -61,7 +61,7 @@ class Activation:
 def as_activation(function: Any) -> Activation:
     """Accept an `Activation`, a plain function, or one of "identity", "relu", "sigmoid" and "tanh".
 
-    The named ones have derivatives of every order, and act on real and imaginary parts separately.
+    The named ones have derivatives of every order, and map `x + iy` to `f(x) + i(f(y) - f(0))`.
     """
     if isinstance(function, Activation):
         return function
@@ -81,7 +81,9 @@ class _Split:
     def __call__(self, point: Array, *directions: Array) -> Array:
         arrays = point, *directions
         if any(map(np.iscomplexobj, arrays)):
-            return self(*map(np.real, arrays)) + 1j * self(*map(np.imag, arrays))
+            # Subtracting the value at zero keeps a real number's image real, whatever its dtype.
+            offset = 0 if directions else self(np.zeros_like(point.real, shape=()))
+            return self(*map(np.real, arrays)) + 1j * (self(*map(np.imag, arrays)) - offset)
         return math.prod(directions, start=self.derivatives(point, len(directions)))
 
 

@@ -11,6 +11,8 @@ from quiverflow.nearring import evaluation, printing, rewriting
 from quiverflow.nearring.evaluation import Matrices, Module
 from quiverflow.nearring.nodes import Letter, Node, Space, activate, combine, postorder, zero
 
+_MAX_EXPONENT = 100_000
+
 
 class Element:
     """An immutable tree: an algorithm if its degree is 0, and otherwise a differential form.
@@ -150,7 +152,9 @@ class Element:
 
     def __pow__(self, count: int) -> "Element":
         power = Element(Node("input", space) for space in sorted(self.sources, key=str))
-        for step in range(as_count(count, "The exponent", minimum=0)):
+        if as_count(count, "The exponent", minimum=0) > _MAX_EXPONENT:
+            raise ValueError(f"The exponent is {count:,}, past the limit of {_MAX_EXPONENT:,} levels for a tree.")
+        for step in range(count):
             power = self @ power if step else self
         return power
 

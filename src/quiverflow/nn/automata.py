@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from quiverflow.automata import MeasureOnce
 from quiverflow.automata.words import Alphabet, Batch, as_words
 from quiverflow.checks import Array, as_count, as_floats, check_finite, check_shape
 
-_STAGE_STEPS, _STAGE_WORDS, _POLISH_WORDS, _RATE, _GROWTH = 30, 128, 2048, 0.5, 1.4
+_STAGE_STEPS, _STAGE_WORDS, _FINAL_WORDS = 30, 128, 2048
+_RATE, _GROWTH, _SLACK = 0.5, 1.4, 1e-3
 
 
 class UnitaryAutomaton(torch.nn.Module):
@@ -79,10 +81,16 @@ def fit_automaton(
         raise ValueError(f"labels run from {targets.min():g} to {targets.max():g}. They must lie between 0 and 1.")
     with torch.random.fork_rng(devices=[]):
         model = UnitaryAutomaton(_symbols_in(words) if alphabet is None else alphabet, n_states, accepting)
-    examples = _Examples(model, model._alphabet.encode(words), targets, rng)
-    starts = torch.tensor(rng.normal(size=(as_count(restarts, "restarts"), *model.generators.shape)) / 2)
+    batch = model._alphabet.encode(words)
+    sizes, shape = np.diff(batch.offsets), (as_count(restarts, "restarts"), *model.generators.shape)
+
+    def lesson(longest: float, count: int) -> _Lesson:
+        return _Lesson(model, batch, targets, _choose(targets, sizes <= longest, count, rng))
+
+    # Some matrices start near the identity: a symbol that should do nothing seldom gets there from afar.
+    starts = torch.tensor(rng.normal(size=shape) * rng.choice([0.02, 0.5], (*shape[:2], 1, 1)))
     with torch.enable_grad():
-        model.generators.data = _refine(_search(starts, examples), examples)
+        model.generators.data = _refine(_search(starts, lesson, sizes), lesson(math.inf, _FINAL_WORDS))
     machine = model.to_automaton()
     if wrong := int((abs(machine.probabilities(words) - targets) >= 0.5).sum()):
         warnings.warn(
@@ -132,60 +140,77 @@ class _Products:
         return torch.view_as_real(amplitudes).square().sum((-3, -2, -1)).movedim(0, -1)
 
 
-class _Examples:
-    """Labelled words, from which each step takes some of the short ones."""
+class _Lesson:
+    """Some of the labelled words, ready to be evaluated many times. Both classes weigh alike."""
 
-    def __init__(self, model: UnitaryAutomaton, batch: Batch, targets: Array, rng: np.random.Generator) -> None:
-        self.model, self.batch, self.targets, self.rng = model, batch, targets, rng
-        self.sizes = np.diff(batch.offsets)
+    def __init__(self, model: UnitaryAutomaton, batch: Batch, targets: Array, chosen: Array) -> None:
+        words = [batch.codes[slice(*batch.offsets[word : word + 2])] for word in chosen]
+        offsets = np.cumsum([0, *map(len, words)])
+        self.plan = _Products(Batch(np.concatenate(words), offsets), len(model.alphabet))
+        self.accepting, self.targets = model.accepting, torch.from_numpy(targets[chosen])
+        self.members = self.targets > 0.5
+        self.weights = 1 / torch.where(self.members, self.members.sum(), (~self.members).sum()).double()
 
-    def loss(self, longest: float, count: int) -> Any:
-        """Cross-entropy on at most `count` words of at most `longest` symbols, with both classes weighted alike."""
-        short = np.flatnonzero(self.sizes <= longest)
-        members, others = (short[(self.targets[short] > 0.5) == side] for side in (True, False))
-        sides = [self.rng.permutation(side)[: max(count // 2, count - len(rest))] for side, rest in
-                 ((members, others), (others, members))]  # fmt: skip
-        chosen = np.concatenate(sides)
-        weights = torch.from_numpy(np.concatenate([np.ones(len(side)) / max(len(side), 1) for side in sides]))
-        codes = np.concatenate([self.batch.codes[slice(*self.batch.offsets[word : word + 2])] for word in chosen])
-        plan = _Products(Batch(codes, np.append(0, self.sizes[chosen].cumsum())), len(self.model.alphabet))
-        targets = torch.from_numpy(self.targets[chosen])
+    def errors(self, generators: Tensor) -> Tensor:
+        return (self.plan.probabilities(generators, self.accepting) - self.targets).abs()
 
-        def loss(generators: Tensor) -> Tensor:
-            chances = plan.probabilities(generators, self.model.accepting)
-            return (chances - targets).square() @ weights
-
-        return loss
+    def loss(self, generators: Tensor, exact: Tensor | None = None) -> Tensor:
+        """The squared error or, with `exact`, mostly the plain error of those words."""
+        errors = self.errors(generators)
+        terms = errors**2 if exact is None else torch.where(exact, errors, _SLACK * errors**2)
+        return terms @ self.weights
 
 
-def _search(starts: Tensor, examples: _Examples) -> Tensor:
+def _choose(targets: Array, allowed: Array, count: int, rng: np.random.Generator) -> Array:
+    """At most `count` of the allowed words, as evenly from both classes as can be."""
+    members, others = (rng.permutation(np.flatnonzero(allowed & ((targets > 0.5) == side))) for side in (True, False))
+    members = members[: max(count // 2, count - len(others))]
+    return np.append(members, others[: count - len(members)])
+
+
+def _search(starts: Tensor, lesson: Callable[[float, int], _Lesson], sizes: Array) -> Tensor:
     """Train all starts on longer and longer words, and return the best."""
     starts.requires_grad_()
-    longest = max(3, int(examples.sizes.min()))
+    longest = max(3, int(sizes.min()))
     while True:
-        loss = examples.loss(longest, _STAGE_WORDS)
+        stage = lesson(longest, _STAGE_WORDS)
         # A change of the matrices acts once for every symbol, so steps shrink as words grow.
         optimizer = torch.optim.Adam([starts], lr=_RATE / longest)
         for _ in range(_STAGE_STEPS):
             optimizer.zero_grad()
-            loss(starts).sum().backward()
+            stage.loss(starts).sum().backward()
             optimizer.step()
-        if longest >= examples.sizes.max():
-            return starts.detach()[examples.loss(longest, 2 * _STAGE_WORDS)(starts.detach()).argmin()].clone()
-        longest = max(math.ceil(longest * _GROWTH), int(examples.sizes[examples.sizes > longest].min()))
+        if longest >= sizes.max():
+            return starts.detach()[lesson(longest, 2 * _STAGE_WORDS).loss(starts.detach()).argmin()]
+        longest = max(math.ceil(longest * _GROWTH), int(sizes[sizes > longest].min()))
 
 
-def _refine(generators: Tensor, examples: _Examples) -> Tensor:
-    """Converge fully: an angle that is slightly off would go wrong on longer words."""
-    generators.requires_grad_()
-    loss = examples.loss(math.inf, _POLISH_WORDS)
-    optimizer = torch.optim.LBFGS([generators], max_iter=100, tolerance_change=1e-14, line_search_fn="strong_wolfe")
+def _refine(generators: Tensor, lesson: _Lesson) -> Tensor:
+    """Converge, to a machine that is never wrong on one class if there is such a machine nearby.
+
+    The squared error is least at angles slightly off the true ones, which go wrong on longer words. Being exactly right
+    on one class pins them down.
+    """
+    balanced = _minimise(lesson.loss, generators)
+    if ((lesson.targets > 0) & (lesson.targets < 1)).any():
+        return balanced
+    for exact in sorted([lesson.members, ~lesson.members], key=lambda words: int(words.sum())):
+        candidate = _minimise(partial(lesson.loss, exact=exact), balanced)
+        errors = lesson.errors(candidate)
+        if errors.max() < 0.5 and (errors[exact] < _SLACK).all():
+            return candidate
+    return balanced
+
+
+def _minimise(loss: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
+    point = start.clone().requires_grad_()
+    optimizer = torch.optim.LBFGS([point], max_iter=100, tolerance_change=1e-13, line_search_fn="strong_wolfe")
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        value = loss(generators)
+        value = loss(point)
         value.backward()
         return value.detach()
 
     optimizer.step(step)
-    return generators.detach()
+    return point.detach()

@@ -35,7 +35,7 @@ def automaton(machine: Automaton, ax: Axes | None = None) -> Axes:
     if len(labels) > _MAX_ARROWS or len(machine.states) > _MAX_STATES:
         raise ValueError(
             f"This automaton has {len(machine.states)} states and {len(labels):,} arrows, and a diagram can show "
-            f"{_MAX_STATES} and {_MAX_ARROWS}. Show its matrices instead, with imshow(abs(machine.transitions[symbol]))."
+            f"{_MAX_STATES} and {_MAX_ARROWS}. Show a matrix instead, with imshow(abs(machine.transitions[symbol]))."
         )
     nodes = {}
     for place, state in enumerate(machine.states):
