@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from quiverflow.checks import Array, PlaceError, check_shape
+from quiverflow.checks import Array, check_shape
 from quiverflow.flows.result import SHARES, FlowResult
-from quiverflow.flows.tiling import Tile, as_lazy, extent, is_lazy, map_tiles, within
+from quiverflow.flows.tiling import Tile, as_lazy, extent, is_lazy, map_tiles, relocating, within
 from quiverflow.graphs import Graph, grid_graph
 from quiverflow.graphs.box import UniformGrid
 from quiverflow.graphs.stencil import Stencil
@@ -162,10 +162,8 @@ def _run_tile(
     shape = extent(tile.window)
     uniform = UniformGrid(shape, template, (False,) * len(shape), mask)
     graph = uniform if weights is None else Stencil.from_weights(template, weights, mask=mask)
-    try:
+    with relocating(partial(place, tile)):
         result = flow(graph=graph, **{name: values}, **legs[0])
-    except PlaceError as error:
-        raise error.moved(partial(place, tile)) from None
     for options in legs[1:]:
         result = flow(initial=result, **options)
     return [_vertices_first(result, output)[within(tile.core, tile.window)]]

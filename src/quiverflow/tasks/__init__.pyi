@@ -1,0 +1,13 @@
+from .automatic import Settings as Settings
+from .fields import principal_axes as principal_axes
+from .fields import smooth_angles as smooth_angles
+from .fields import smooth_axes as smooth_axes
+from .fields import smooth_directions as smooth_directions
+from .labels import refine_labels as refine_labels
+from .models import Model as Model
+from .patches import PatchResult as PatchResult
+from .patches import smooth_patches as smooth_patches
+from .results import AngleResult as AngleResult
+from .results import FieldResult as FieldResult
+from .results import LabelResult as LabelResult
+from .segmentation import segment as segment

@@ -1,0 +1,108 @@
+"""Running a task with weights from a model, such as a trained module of `qf.nn`, in place of the automatic ones."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from quiverflow.checks import Array, as_count, as_floats, as_number
+from quiverflow.flows import flow
+from quiverflow.graphs import Graph, grid_graph
+from quiverflow.graphs.sparse import SparseGraph
+from quiverflow.tasks.arguments import Domain
+
+LOWEST_LOGIT = -20.0
+"""What a model sees of a probability of 0."""
+
+
+class Model(Protocol):
+    """Anything that gives a task its weights.
+
+    The task starts at `A = -Ω D` with the first weights, and takes `steps` Euler steps to `strength * time`.
+    Two more attributes are optional: `cost_scale` multiplies D, and `reach` says how many pixels away the inputs of
+    one weight can lie, if that is more than `radius`. Large inputs are tiled, so the weights must be local.
+
+    Attributes:
+        radius: The radius of the grid graph, unless the user passes a graph.
+        time: How long the flow runs.
+        steps: The number of steps.
+    """
+
+    radius: int
+    time: float
+    steps: int
+
+    def edge_weights(self, graph: Graph, costs: Array, guide: Array | None) -> Any:
+        """Weights of shape `(E,)` or `(steps, E)`, in the order of `graph.edges`. They are used as given.
+
+        `costs` are as `qf.flow` takes them: minus the logits, vectors or matrices. `guide` has its channels last.
+        """
+
+
+def check(model: Any) -> None:
+    """Refuse an object that does not follow the protocol."""
+    if missing := [name for name in ("edge_weights", "radius", "time", "steps") if not hasattr(model, name)]:
+        raise TypeError(f"model is a {type(model).__name__}, which has no {', '.join(missing)}. See qf.tasks.Model.")
+    as_count(model.radius, "model.radius")
+    as_count(model.steps, "model.steps")
+    as_number(model.time, "model.time")
+
+
+def reach(model: Model) -> int:
+    """How far away an input can matter: one radius for each average, and then the reach of the weights."""
+    return int(model.radius * (model.steps + 1) + getattr(model, "reach", model.radius))
+
+
+@dataclass(frozen=True)
+class ModelFlow:
+    """A model's flow on one window."""
+
+    model: Model
+    strength: float
+    domain: Domain
+    guide: Array | None
+    mask: Array | None
+
+    def __call__(self, costs: Array, space: str) -> Array:
+        """The final state, which is zero outside the mask."""
+        model, graph = self.model, self._graph(costs)
+        guide = self.guide if self.guide is None or self.mask is None else np.where(self.mask[..., None], self.guide, 0)
+        weights = self._checked(model.edge_weights(graph, costs, guide), len(graph.edges))
+        pattern = SparseGraph.of(graph.to_scipy(), graph.shape).pattern
+        graphs = [SparseGraph(graph.shape, pattern, row[None], graph.mask) for row in weights]
+        length = self.strength * float(model.time) / len(graphs)
+        options: dict[str, Any] = {"time": length, "method": "euler", "step": length * len(graphs) / model.steps}
+        result = flow(costs * float(getattr(model, "cost_scale", 1)), graphs[0], space=space, **options)
+        for later in graphs[1:]:
+            result = flow(initial=result, graph=later, **options)
+        state = result.state
+        return (
+            state
+            if self.mask is None
+            else state * self.mask.reshape(*graph.shape, *[1] * (state.ndim - self.mask.ndim))
+        )
+
+    def _graph(self, costs: Array) -> Graph:
+        domain = self.domain
+        if domain.graph is None:
+            return grid_graph(
+                costs.shape[: len(domain.shape)], self.model.radius, mask=self.mask, spacing=domain.spacing
+            )
+        if self.mask is None:
+            return domain.graph
+        matrix, inside = domain.graph.to_scipy(), self.mask.ravel()
+        matrix.data *= inside[domain.graph.edges].all(1)
+        matrix.eliminate_zeros()
+        return Graph.from_scipy(matrix, shape=domain.shape)
+
+    def _checked(self, given: Any, edges: int) -> Array:
+        weights = as_floats(given, "The model's weights")
+        if weights.shape not in ((edges,), (1, edges), (self.model.steps, edges)):
+            raise ValueError(
+                f"model.edge_weights returned shape {weights.shape}, not ({edges},) or ({self.model.steps}, {edges}). "
+                "Return one weight for each row of graph.edges."
+            )
+        if not math.isfinite(weights.sum()):
+            raise ValueError("model.edge_weights returned NaN or infinity. Check the model's parameters.")
+        return np.ascontiguousarray(weights.reshape(-1, edges))
