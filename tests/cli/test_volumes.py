@@ -58,7 +58,7 @@ def test_a_mask_in_another_orientation_is_turned_and_one_elsewhere_is_refused(ru
 @pytest.mark.parametrize(("ending", "dtype"), [("mgz", "i4"), ("nii.gz", "f4"), ("nii", "i2")])
 def test_a_label_scan_keeps_its_values_type_and_affine(run, volume, ending, dtype):
     labels = np.array([0, 41, 2035], dtype)[volume.argmax(-1)]
-    nibabel.save(nibabel.Nifti1Image(labels, AFFINE), f"aseg.{ending}")
+    (nibabel.MGHImage if ending == "mgz" else nibabel.Nifti1Image)(labels, AFFINE).to_filename(f"aseg.{ending}")
     run(f"refine aseg.{ending} --kind labels --strength 0 -o clean.{ending}")
     np.testing.assert_array_equal(load(f"clean.{ending}"), labels)
     assert load(f"clean.{ending}").dtype.name == labels.dtype.name

@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+from ..checks import require
 from ..io.safety import FileError, blaming
 from .jobs import Job
 from .options import Options
@@ -17,7 +19,17 @@ def method(job: Job, options: Options) -> dict[str, Any]:
         if not isinstance(saved, dict) or "settings" not in saved:
             raise FileError(path, "it has no settings. Save them by adding --json > FILE to an earlier command.")
         arguments["settings"] = saved["settings"]
+    if path := job.companion("model"):
+        arguments["model"] = _load_model(path)
     return arguments
+
+
+def _load_model(path: Path) -> Any:
+    with blaming(path, "it is no saved model"):
+        require("torch", extra="learn")
+        from ..nn.heads import FlowHead
+
+        return FlowHead.load(path)
 
 
 def facts(result: Any, shape: tuple[int, ...], *, tiled: bool = False) -> dict[str, Any]:

@@ -68,8 +68,9 @@ class Grid:
     def _named(self, raster: Raster, channels: bool | None, summing: bool) -> Raster:
         options, channel_axis = self.options, self.options.channel_axis
         # Pages of a TIFF that sum to 1 are classes, whatever the file calls them, and so may be the alpha of a PNG.
-        worth_a_look = summing and len(raster.axes or "xyc") > 2 and raster.nbytes < self.limit / 4
-        found = layout.summing_axis(raster, raster.load()) if worth_a_look else None
+        spatial_axes = (len(self.steps) or (2 if raster.axes else 1)) + (options.batch_axis is not None)
+        possible = summing and raster.dtype.kind in "uf" and not raster.is_scan and len(raster.shape) > spatial_axes
+        found = layout.summing_axis(raster) if possible and raster.nbytes < self.limit / 4 else None
         if found is not None:
             channel_axis = found if channel_axis is None else channel_axis
             raster = replace(raster, notes=replace(raster.notes, alpha=False, picture=False))

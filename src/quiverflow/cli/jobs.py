@@ -52,8 +52,8 @@ def plan(options: Options, probabilities: Path | None, companions: Mapping[str, 
     def destination(place: Path, source: Path, ending: str) -> Path:
         return place / f"{stem(split_key(source)[0])}{ending}" if place in folders else place
 
-    shared = {"mask": options.mask, "like": options.like, "graph": options.graph, "points": options.points}
-    given = {role: path for role, path in {**shared, "settings": options.settings, **companions}.items() if path}
+    shared = {role: getattr(options, role) for role in ("mask", "like", "graph", "points", "settings", "model")}
+    given = {role: path for role, path in {**shared, **companions}.items() if path}
     listings = {role: _by_stem(path) for role, path in given.items() if _is_folder(path)}
     jobs = []
     for source in inputs:

@@ -39,6 +39,7 @@ class Options:
     strength: Annotated[float, option("1 is automatic, 2 smooths more and 0 not at all.", METHOD, "NUMBER")] = 1.0
     effort: Annotated[Effort, option("default, or high for more accuracy.", METHOD, "LEVEL")] = Effort.default
     settings: Annotated[Path | None, option("Reuse the choices in a saved --json line.", METHOD, "FILE")] = None
+    model: Annotated[Path | None, option("Take the weights from a trained qf.nn module.", METHOD, "FILE")] = None
 
     key: Annotated[str | None, option("The array to read from an NPZ file or Zarr group.", AXES, "NAME")] = None
     axes: Annotated[str | None, option("A letter for each axis: x y z, c channel, b batch.", AXES, "czyx")] = None

@@ -38,7 +38,7 @@ NAMES = (
 def load() -> tuple[Array, Array, Array, Array]:
     """The class probabilities, the guide, the truth, and where it is scored."""
     with (files(__package__) / "data" / "pines.npz").open("rb") as stream, np.load(stream) as stored:
-        weights = np.exp(-np.moveaxis(stored["costs"], 0, -1) * stored["cost_step"])
+        weights = np.exp(-stored["cost_step"] * np.moveaxis(stored["costs"], 0, -1))
         guide = np.moveaxis(stored["guide"], 0, -1).astype(np.float32)
         return weights / weights.sum(-1, keepdims=True), guide, stored["truth"], stored["scored"]
 

@@ -5,14 +5,16 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
-from ..checks import PlaceError, require
+from ..checks import require
+from ..flows.tiling import relocating, tile_bytes
 from ..io.formats import PICTURES, SCANS, TABLES, TIFFS, format_of, suffix
 from ..io.rasters import Notes, arrange
 from ..io.safety import FileError, replacing
+from ..native.threads import thread_count
 from .grids import GIB, Grid
 from .running import Advance
 
@@ -48,9 +50,7 @@ def working_on(grid: Grid) -> Iterator[None]:
     """Send tiles to the cluster, if there is one, and report a bad value at its place in the file."""
     with ExitStack() as stack:
         if grid.tiled:
-            from ..flows.tiling import tile_bytes
             from ..io import stores
-            from ..native.threads import thread_count
 
             if grid.options.memory:
                 share = min(tile_bytes(), max(int(0.6 * grid.limit / thread_count()), _SMALLEST_TILE))
@@ -58,16 +58,17 @@ def working_on(grid: Grid) -> Iterator[None]:
             stack.enter_context(stores.cluster(grid.options.scheduler))
         try:
             yield
-        except PlaceError as error:
+        except ValueError as error:
             raster = grid.others.get(str(error).partition(" ")[0], grid.main)
+            with relocating(partial(_place_in_file, order=grid.order, axes=raster.axes or "")):
+                raise
 
-            def in_file(place: tuple[int, ...]) -> tuple[int, ...]:
-                if len(place) > len(grid.order) + 1:
-                    return place
-                indices = dict(zip(grid.order + "c", place, strict=False))
-                return tuple(indices.get(letter, 0) for letter in raster.axes or "" if letter != "c" or "c" in indices)
 
-            raise error.moved(in_file) from None
+def _place_in_file(place: tuple[int, ...], order: str, axes: str) -> tuple[int, ...]:
+    if len(place) > len(order) + 1:
+        return place
+    indices = dict(zip(order + "c", place, strict=False))
+    return tuple(indices.get(letter, 0) for letter in axes if letter != "c" or "c" in indices)
 
 
 def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: object) -> Any:
@@ -85,7 +86,7 @@ def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: objec
 
         stamps = {str(path.resolve()): stores.stamp(path) for path in grid.job.reads}
         options = replace(grid.options, inputs=[], preview=None, json=False, scheduler=None)
-        job = {"version": __version__, "inputs": stamps, "options": repr(options), "request": repr(request)}
+        job = {"inputs": stamps, "options": repr(options), "request": repr(request)}
         stores.save({store: arrays[path] for path, store in stored.items()}, job=job, progress=advance)
         for path, store in stored.items() if grid.tiled else ():
             arrays[path] = stores.open_array(store) if store == path else stores.open_array(store).compute()

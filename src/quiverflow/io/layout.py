@@ -71,18 +71,21 @@ def _advice(found: int, dimensions: int, given: dict[int, str]) -> str:
     return f"Say what its axes mean: --axes {volume} for a volume, or {batch} for a batch of images."
 
 
-def summing_axis(raster: Raster, values: Array) -> int | None:
-    """The one axis along which a sample of probabilities sums to 1, if there is exactly one."""
+def summing_axis(raster: Raster) -> int | None:
+    """The axis along which a sample of the values sums to 1, as probabilities do, if there is one."""
+    values = raster.load()
     total = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
-    found = []
+    shares = {}
     for axis, length in enumerate(values.shape):
         steps = [slice(None, None, 1 if index == axis else max(1, n // 12)) for index, n in enumerate(raster.shape)]
         with np.errstate(all="ignore"):
             sums = values[tuple(steps)].real.sum(axis, dtype=float) / total
-        sums = sums[np.isfinite(sums) & (sums > 0)]
-        if length > 1 and sums.size and (abs(sums - 1) < 0.02).mean() > 0.9:
-            found.append(axis)
-    return found[0] if len(found) == 1 else None
+        ones = abs(sums - 1) < 0.02
+        # Pixels without data sum to 0, NaN or a negative number.
+        if length > 1 and ones.sum() > 0.9 * (sums > 0).sum():
+            shares[axis] = ones.mean()
+    best = [axis for axis, share in shares.items() if share == max(shares.values())]
+    return best[0] if len(best) == 1 else None
 
 
 def check_meeting(array: Raster, other: str) -> None:
