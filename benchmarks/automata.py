@@ -7,6 +7,7 @@ import argparse
 import string
 import time
 import timeit
+import warnings
 
 import numpy as np
 from scipy.stats import unitary_group
@@ -63,7 +64,7 @@ def compare_batch(kind, states, alphabet, rng):
 def batches(rng):
     print("2,000 strings of 80 to 120 symbols; symbols a second")
     print("kind  states alphabet      loop quiverflow    ratio  first call")
-    for alphabet in "ab", string.ascii_lowercase:
+    for alphabet in "ab", "acgt", string.ascii_lowercase:
         for kind in "once", "many":
             for states in 2, 8, 64:
                 compare_batch(kind, states, alphabet, rng)
@@ -86,6 +87,7 @@ def short(rng):
 
 def learning(rng):
     print("Four states, 20 seeds; a success is right on every test word, up to ten times longer")
+    warnings.filterwarnings("ignore", "The fitted automaton gets")
     for modulus, alphabet in (5, "a"), (7, "a"), (7, "ab"):
 
         def draw(longest, alphabet=alphabet):

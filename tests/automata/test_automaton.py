@@ -167,6 +167,13 @@ def test_a_counterexample_can_be_long():
     assert first.to_measure_many().counterexample(second) == "a" * 40
 
 
+@pytest.mark.parametrize(("angle", "decimals"), [(1e-7, 16), (0.005, 4)])
+def test_a_slow_drift_is_not_an_equivalence(angle, decimals):
+    turn = np.round([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]], decimals)
+    drifting, still = MeasureOnce({"a": turn}), MeasureOnce({"a": np.eye(2)})
+    assert drifting.probability(drifting.counterexample(still)) < 1
+
+
 def test_a_machine_keeps_its_own_matrices(random_machine):
     matrix = np.eye(2)
     machine = MeasureOnce({"a": matrix})

@@ -160,6 +160,7 @@ class Automaton:
         """A shortest word that the two machines accept with different probabilities, or `None` if there is none.
 
         The machines may be of different kinds. A difference that rounding or `uncertainty` explains does not count.
+        If that hides it on all short words, the result is a long word that shows it, possibly a `Repeat`.
         """
         return comparison.counterexample(self._reader, other._reader)
 

@@ -2,7 +2,7 @@
 
 With `n` states that do not halt, a block has `n` columns. Its first `n` rows, `T`, give the amplitude that survives.
 Its other rows, `R`, give the amplitude that is accepted on the way, so that `R†R` is the acceptance operator. A
-measure-once automaton has no such rows.
+measure-once automaton has no such rows. Two blocks in a row give `(T₂T₁, [R₂T₁; R₁])`.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ def compose(first: Array, second: Array) -> Array:
     earlier = np.broadcast_to(first[..., size:, :], (*both.shape[:-2], first.shape[-2] - size, size))
     accepted = np.concatenate([both[..., size:, :], earlier], axis=-2)
     if accepted.shape[-2] > size:
-        accepted = np.linalg.qr(accepted, mode="r")
+        accepted = np.asarray(np.linalg.qr(accepted, mode="r"))
     return np.concatenate([both[..., :size, :], accepted], axis=-2)
 
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quiverflow.automata import blocks
-from quiverflow.automata.reading import Reader
+from quiverflow.automata.reading import ERROR_BUDGET, Reader
+from quiverflow.automata.words import repeat
 from quiverflow.checks import Array, as_count
 from quiverflow.linalg import adjoint, outer
 
@@ -119,6 +120,18 @@ def counterexample(first: Reader, second: Reader) -> Any:
         for place, direction in basis.extend(np.array([visit.direction for visit in visits])):
             visit = visits[place]._replace(direction=direction)
             pending += [_step(visit, code, pair, errors[code]) for code, pair in enumerate(pairs)]
+    return _slow_drift(first, second, float(errors.max()))
+
+
+def _slow_drift(first: Reader, second: Reader, error: float) -> Any:
+    """A power on which machines differ, where on short words the difference is too small to trust."""
+    symbols = range(len(first.errors))
+    bases = [first.alphabet.spell(codes) for codes in [*([code] for code in symbols), symbols]]
+    for count, base in product((4**exponent for exponent in range(1, 16)), bases):
+        if (bound := count * len(base) * (error + _ROUNDING)) <= ERROR_BUDGET:
+            word = repeat(base, count)
+            if abs(first.probability(word) - second.probability(word)) > 2 * bound:
+                return base * count if count <= 1024 else word
     return None
 
 

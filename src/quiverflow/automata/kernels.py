@@ -19,6 +19,8 @@ from quiverflow.native.threads import parallel_map
 _LARGE_BLOCK, _SMALL_TABLE, _LARGE_TABLE = 1 << 14, 1 << 19, 1 << 24
 # A product of matrices beats the kernel once this many words share a large block.
 _SHARING = 8
+# Making one of the longest blocks, with its share of the shorter ones, costs about as much as using it so many times.
+_SMALL_COST, _LARGE_COST = 60, 200
 _GROUP = 1 << 12
 # Multiplications in a piece of work: enough to be worth a thread, and few enough for Ctrl-C.
 _PIECE = 1 << 22
@@ -29,10 +31,11 @@ def best_depth(letters: Array, batch: Batch) -> int:
     symbols, rows, columns = letters.shape
     reals = columns * letters.itemsize // 8
     size = 8 * max(reals, 4) * max(reals if rows == columns else 2 * reals, 8)
-    repaid = (batch.offsets[-1] - batch.offsets[0]) / (200 + 20 * reals)
-    if size <= _LARGE_BLOCK:
-        return blocks.depth_within(symbols, min(repaid, _SMALL_TABLE / size))
-    return blocks.depth_within(symbols, min(repaid, _LARGE_TABLE / size, max(16, len(batch.offsets) / _SHARING)))
+    room, cost = _SMALL_TABLE / size, _SMALL_COST
+    if size > _LARGE_BLOCK:
+        room, cost = min(_LARGE_TABLE / size, max(16, len(batch.offsets) / _SHARING)), _LARGE_COST
+    total, depths = int(batch.offsets[-1] - batch.offsets[0]), range(1, blocks.depth_within(symbols, room) + 1)
+    return min(depths, key=lambda depth: total / depth + cost * max(symbols**depth, depth))
 
 
 class Table:
@@ -74,17 +77,23 @@ class Table:
     def _walk_together(self, codes: Array, starts: Array, stops: Array, states: Array, accepted: Array) -> None:
         """Step all words at once, for as long as enough of them share each block."""
         digits, count = np.arange(self.depth), self.base**self.depth
-        active = np.arange(len(starts))
-        while len(active := active[starts[active] + self.depth <= stops[active]]) >= max(32, count * _SHARING // 2):
-            rows = len(self.matrices) - count + codes[starts[active, None] + digits] @ self.base ** digits[::-1]
+        # The states stay in the order of the last step, in `after`, so that each step moves them only once.
+        words, places = np.arange(len(starts)), np.arange(len(starts))
+        before, after = (allocate((len(starts), self.matrices.shape[2]), np.float64) for _ in range(2))
+        after[:, : self.size] = states
+        while (going := starts[words] + self.depth <= stops[words]).sum() >= max(32, count * _SHARING // 2):
+            states[words[~going]] = after[places[~going], : self.size]
+            words, places = words[going], places[going]
+            rows = len(self.matrices) - count + codes[starts[words, None] + digits] @ self.base ** digits[::-1]
             order = np.argsort(rows)
-            active, rows = active[order], rows[order]
-            before, after = states[active], np.empty((len(active), self.matrices.shape[2]))
+            words, rows = words[order], rows[order]
+            after.take(places[order], axis=0, out=before[: len(words)], mode="clip")
             for low, high in _runs(rows):
-                np.matmul(before[low:high], self.matrices[rows[low], : self.size], out=after[low:high])
-            states[active] = after[:, : self.size]
-            accepted[active] += blocks.weight(after[:, self.size :])
-            starts[active] += self.depth
+                np.matmul(before[low:high, : self.size], self.matrices[rows[low], : self.size], out=after[low:high])
+            places = np.arange(len(words))
+            accepted[words] += blocks.weight(after[: len(words), self.size :])
+            starts[words] += self.depth
+        states[words] = after[places, : self.size]
 
 
 def _runs(values: Array) -> list[tuple[int, int]]:
@@ -133,7 +142,7 @@ def _walk(
         while position < stop:
             row, end = 0, min(position + depth, stop)
             while position < end:
-                row = row * base + np.intp(codes[np.uintp(position)]) + 1
+                row = row * base + codes[np.uintp(position)] + 1
                 position += 1
             for start in range(0, rows, lane_count(matrices)):
                 amplitudes = _product(matrices, row, start, vectors, side)

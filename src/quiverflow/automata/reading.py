@@ -48,7 +48,7 @@ class Reader:
                 pass  # The general path says which symbol is wrong.
         elif isinstance(word, np.ndarray) and word.ndim == 1 and len(word) <= self._short_length:
             known = self.alphabet.integers if word.dtype.kind in "iu" else {}
-            if None not in (codes := list(map(known.get, word.tolist()))):
+            if -1 not in (codes := [known.get(value, -1) for value in word.tolist()]):
                 return self._short_probability(self.alphabet.spell(codes))
         vector, accepted = self._advance(self.checked(word), self.vector)
         # Over a huge power, rounding would show in the length of a vector that should keep it.
@@ -113,7 +113,7 @@ class Reader:
         depth = blocks.depth_within(len(self.letters), min(64, _SHORT_TABLE / self.letters[0].nbytes))
         found: dict[Hashable, Array] = {}
         runs: dict[Hashable, tuple[Array, float, float]] = {}
-        for size, level in enumerate([[np.eye(len(self.vector))], *blocks.levels(self.letters, depth)]):
+        for size, level in enumerate([np.eye(len(self.vector))[None], *blocks.levels(self.letters, depth)]):
             for symbols, block in zip(product(self.alphabet.symbols, repeat=size), level, strict=True):
                 vector, accepted = _apply([block], self.vector)
                 characters = all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols)

@@ -52,7 +52,9 @@ def read(text: str | bytes) -> tuple[str, dict[str, Any]]:
     matrices, alphabet = fields["transitions"], fields.get("alphabet", list(fields["transitions"]))
     if sorted(map(str, alphabet)) != sorted(matrices) or not set(fields.get("uncertainty", ())) <= set(matrices):
         raise ValueError(f'"alphabet" and "uncertainty" must match the symbols in "transitions": {list(matrices)}.')
-    arguments = {key: fields[key] for key in ("convention", "states", "accepting", "rejecting") if key in fields}
+    arguments: dict[str, Any] = {
+        key: fields[key] for key in ("convention", "states", "accepting", "rejecting") if key in fields
+    }
     arguments |= {key: _matrix(fields[key], f'"{key}"') for key in ("start", "end") if key in fields}
     initial = fields["initial"]
     return kind, arguments | {

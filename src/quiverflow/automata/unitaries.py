@@ -50,7 +50,11 @@ def nearest_isometry(matrix: Array, name: str, quality: str) -> tuple[Array, flo
     # 0.866 is most likely 0.8660, so three places are assumed only where four cannot explain the correction.
     fewest = 3 if correction > 1e-4 else 4
     places = next((places for places in range(fewest, 15) if np.array_equal(matrix.round(places), matrix)), None)
-    return nearest, correction + (correction if places is None else 0.5 * 10.0**-places)
+    if places is None:
+        return nearest, 2 * correction
+    # Rounding a cosine and a sine by half a unit each can turn a plane by √2 times that, with no stretch at all.
+    half_unit = 0.5 * 10.0**-places
+    return nearest, max(correction + half_unit, 2**0.5 * half_unit)
 
 
 def as_unit_vectors(values: Any, name: str, size: int) -> Array:

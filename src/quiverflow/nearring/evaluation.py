@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import combinations
+from operator import getitem
 from typing import Any, Protocol
 
 import numpy as np
@@ -94,7 +95,7 @@ def evaluate(roots: Sequence[Node], module: Module, given: Any, tangents: Sequen
         if len(forms) == 1:
             return function(point)
         splits = _shuffles(chosen, tuple(child.degree for child in node.children[1:]))
-        return _add([sign * function.derivative(point, *map(dict.get, forms[1:], parts)) for sign, parts in splits])
+        return _add([sign * function.derivative(point, *map(getitem, forms[1:], parts)) for sign, parts in splits])
 
     def step(node: Node, forms: list[Form]) -> Form:
         return {chosen: value(node, forms, chosen) for chosen in combinations(places, node.degree)}
