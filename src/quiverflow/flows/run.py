@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quiverflow.checks import Array, as_floats, as_number, check_choice, check_finite, check_hermitian, check_shape
-from quiverflow.flows import driver
+from quiverflow.flows import driver, lazy
 from quiverflow.flows.initial import logarithms
 from quiverflow.flows.methods import choose_method
 from quiverflow.flows.result import SHARES, FlowResult, Options
@@ -54,7 +54,7 @@ def flow(
             the barycentre. An earlier result is resumed where it stopped, with its graph and options as the defaults.
         time: How long to run. By default, until the states are pure.
         method: "rk4", the default, of fourth order, or "euler", which is the paper's Algorithm 1.
-        step: A constant step. By default Euler's is 0.1, and those of "rk4" grow from 2 to 8 as the flow slows.
+        step: A constant step. By default Euler's is 0.1, and those of "rk4" grow from 2.1 to 6.5 as the flow slows.
         save_at: Times, from the start of this run, at which to keep the state in `result.states`.
         space: "ball" reads vectors as Bloch vectors, of any dimension, rather than as the costs of labels.
         trace: The trace τ of every state, 1 by default. It makes the flow τ times as fast.
@@ -67,6 +67,9 @@ def flow(
     Returns:
         The final states, and why the run stopped.
     """
+    if lazy.is_wanted(costs, initial):
+        given = Options(method, step, trace, variable, stop, tolerance)._asdict()  # type: ignore[arg-type]
+        return lazy.flow_in_tiles(flow, costs, graph, initial, time=time, save_at=save_at, space=space, **given)
     earlier = initial if isinstance(initial, FlowResult) else None
     graph = earlier.graph if earlier and graph is None else graph
     if not isinstance(graph, Graph):

@@ -103,7 +103,7 @@ class Simplex(Space):
         return np.arange(self.size)
 
     def _kernel(self, derivative: bool) -> tuple[Callable[..., None], Any, float, int]:
-        return simplex.replicator if derivative else simplex.gamma, None, 0.15, self.size
+        return simplex.replicator if derivative else simplex.gamma, _known(self.planes), 0.15, self.size
 
 
 class Ball(Space):
@@ -117,7 +117,7 @@ class Ball(Space):
         return 0.5 + 2 * square
 
     def _kernel(self, derivative: bool) -> tuple[Callable[..., None], Any, float, int]:
-        return ball.replicator if derivative else ball.gamma, None, 0.15, 0
+        return ball.replicator if derivative else ball.gamma, _known(self.planes), 0.15, 0
 
 
 @dataclass(frozen=True)
@@ -156,16 +156,19 @@ class Matrices(Space):
         rows = np.arange(self.size)
         return (1 + self.is_complex) * rows * (rows + 1) // 2 + rows
 
+    def _tiled_cost(self, tile: int) -> float:
+        """The loads and multiplications of a product in square tiles, with those wasted on edges and the diagonal."""
+        count = -(-self.size // tile)
+        return count * (count + 1) * tile * (tile + 2)
+
     def _kernel(self, derivative: bool) -> tuple[Callable[..., None], Any, float, int]:
         parts, orders = 1 + self.is_complex, 1 + derivative
         # The tile's sums, and a row and column of its factors, must fit the registers.
         whole = self.size <= 4
-        tile = (
-            self.size if whole else 3 if self.is_complex or (-self.size % 3 < -self.size % 4 and self.size < 20) else 4
-        )
+        tile = self.size if whole else 3 if self.is_complex else min((3, 4, 5), key=self._tiled_cost)
         plan = matrices.Plan(self.size, self.limit, (0,) * tile, (0,) * whole, (0,) * parts, (0,) * orders)
         cost = (0.8 + 0.08 * self.size * parts) * (1 + 2 * derivative)
-        return matrices.gamma_or_replicator, plan, cost, matrices.SLOTS * orders * self.size**2 * parts
+        return matrices.gamma_or_replicator, plan, cost, matrices.SLOTS * orders * self.size * (self.size | 1) * parts
 
 
 class Qubits(Matrices):
@@ -185,6 +188,11 @@ class Qubits(Matrices):
     @cached_property
     def diagonal(self) -> Array:
         return np.empty(0, np.int64)
+
+
+def _known(planes: int) -> tuple[int, ...]:
+    """Up to this many planes, the loops over them cost enough to be worth a kernel for each number."""
+    return (0,) * planes if planes <= 4 else ()
 
 
 def _mixing(terms: list[tuple[int, int, float, float]]) -> Mixing:

@@ -65,17 +65,18 @@ class UniformGrid(Graph):
         key = layout.dtype, self.transposed
         if key not in self._tables:
             self._tables[key] = self._make_tables(layout)
-        before, shifts, weights, taps, after = self._tables[key]
+        before, box = self._tables[key]
         steps = []
         if before is not None:
             scaled = source if disposable else spares["scaled"]
             steps.append(bind(kernels.scale, layout.dtype, source, scaled, scaled, before, cost=0.1))
             source = scaled
-        periodic = self.periodic[layout.axes[-1]]
-        reach = layout.reach(int(abs(shifts).max())) + (layout.segments - 1) * (periodic or len(taps) > 1024)
-        arguments = source, base, target, shifts, weights, taps, after, layout.extent[2], periodic
-        cost, scratch = 0.02 * (shifts.shape[1] + len(taps)), layout.width + 2 * len(taps) + 64
-        return [*steps, bind(kernels.box, layout.dtype, *arguments, reach=reach, cost=cost, scratch=scratch)]
+        reach = layout.reach(int(abs(box.shifts).max())) + (layout.segments - 1) * box.periodic
+        cost, scratch = 0.02 * (box.shifts.shape[1] + 2 * len(box.taps)), layout.width + 2 * len(box.taps) + 64
+        return [
+            *steps,
+            bind(kernels.box, layout.dtype, source, base, target, box, reach=reach, cost=cost, scratch=scratch),
+        ]
 
     def _neighbours(self, axis: int) -> tuple[Array, Array]:
         """For each place on an axis, its neighbours and their taps. A missing one is the place itself, at weight 0."""
@@ -95,8 +96,8 @@ class UniformGrid(Graph):
             padded[:radius] = padded[radius + length :] = 0
         return sum((tap * padded[k : k + length] for k, tap in enumerate(taps)), np.zeros(())).swapaxes(0, along)
 
-    def _make_tables(self, layout: Layout) -> tuple[Array | None, Array, Array, Array, Array]:
-        """The arguments of `kernels.box`, after the factors to apply before it."""
+    def _make_tables(self, layout: Layout) -> tuple[Array | None, kernels.Box]:
+        """The factors to apply first, if any, and then the filter."""
         *leading, last = layout.axes
         rows, weights = np.zeros((1, 1), int), np.ones((1, 1))
         for axis in leading:
@@ -117,4 +118,6 @@ class UniformGrid(Graph):
         shifts, padded = (np.zeros((len(rows), -(-rows.shape[1] // 3) * 3), kind) for kind in (np.int32, layout.dtype))
         shifts[:, : rows.shape[1]], padded[:, : rows.shape[1]] = rows - np.arange(len(rows))[:, None], weights
         before, after = (scale, inside) if self.transposed else (None if self.mask is None else inside, scale)
-        return before, shifts, padded, self.taps[last].astype(layout.dtype), after
+        outward = self.taps[last][len(self.taps[last]) // 2 :]
+        taps = np.array(outward if len(outward) > 1 else [*outward, 0], layout.dtype)
+        return before, kernels.Box(shifts, padded, taps, after, self.shape[last], self.periodic[last])

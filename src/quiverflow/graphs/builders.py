@@ -76,7 +76,8 @@ def from_edges(
     pairs, size = _vertex_numbers(edges, "edges", n_vertices)
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError(f"edges has shape {pairs.shape}. Pass one row of two vertices for each edge.")
-    values = np.ones(len(pairs)) if weights is None else as_floats(weights, "weights")
+    # With weights of 1, separate pairs would pass for rows that sum to 1, and swap their values.
+    values = np.full(len(pairs), 1.0 + normalize) if weights is None else as_floats(weights, "weights")
     check_shape(values.shape, pairs.shape[:1], "weights")
     check_finite(values, "weights")
     if not directed:

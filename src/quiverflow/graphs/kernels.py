@@ -1,14 +1,21 @@
 """Passes that average over a graph. Each sets `target = keep * base + gain * (Ω source)`, and knows no state space."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from quiverflow.native.compile import inline
-from quiverflow.native.lanes import splat, sum_lanes
+from quiverflow.native.lanes import Value, lane_numbers, slide, splat, sum_lanes, where
 from quiverflow.native.memory import lane_count, load, store
 from quiverflow.native.packing import to_planes, to_vertices
 from quiverflow.native.passes import Job, piece
 
 Array = np.ndarray
+
+
+@inline
+def _deliver(job: Job, base: Array, target: Array, at: tuple[int, int, int], value: Value) -> None:
+    store(target, at, job.keep * load(base, at) + job.gain * value)
 
 
 @inline
@@ -19,56 +26,84 @@ def scale(job: Job, source: Array, base: Array, target: Array, factors: Array) -
         own = row % len(factors)
         for plane in range(source.shape[1]):
             for x in range(left, right, lane_count(source)):
-                at = row, plane, x
-                store(target, at, job.keep * load(base, at) + job.gain * load(factors, (own, x)) * load(source, at))
+                _deliver(job, base, target, (row, plane, x), load(factors, (own, x)) * load(source, (row, plane, x)))
+
+
+class Box(NamedTuple):
+    """A separable Ω: it sums some rows, filters the sum along its length, and scales it.
+
+    Attributes:
+        shifts: For each row, how far away the rows to sum are. They come in threes.
+        weights: Their weights.
+        taps: The filter, from its centre outward. There are at least two.
+        factors: The scale at each vertex. Its rows repeat down the array.
+        length: Where the padding starts.
+    """
+
+    shifts: Array
+    weights: Array
+    taps: Array
+    factors: Array
+    length: int
+    periodic: bool
 
 
 @inline
-def box(
-    job: Job,
-    source: Array,
-    base: Array,
-    target: Array,
-    shifts: Array,
-    weights: Array,
-    taps: Array,
-    factors: Array,
-    length: int,
-    periodic: bool,
-) -> None:
-    """A separable Ω: sum the rows at `shifts` into one line, filter it along its length, and scale by `factors`.
+def _three_rows(source: Array, rows: Value, weights: Value, plane: int, x: int) -> Value:
+    total = weights[0] * load(source, (rows[0], plane, x)) + weights[1] * load(source, (rows[1], plane, x))
+    return total + weights[2] * load(source, (rows[2], plane, x))
 
-    `shifts` and `weights` have a line for each row, and come in threes.
-    """
-    lanes, line, radius = lane_count(source), job.scratch, len(taps) // 2
+
+@inline
+def _beyond(graph: Box, source: Array, row: int, own: int, plane: int, x: int) -> float:
+    """The sum of the rows at one column outside the piece in hand."""
+    total = source.dtype.type(0)
+    if graph.periodic or 0 <= x < graph.length:
+        for j in range(graph.shifts.shape[1]):
+            total += graph.weights[own, j] * source[row + graph.shifts[own, j], plane, x % graph.length]
+    return total
+
+
+@inline
+def box(job: Job, source: Array, base: Array, target: Array, graph: Box) -> None:
+    """A uniform grid. A filter of radius 1 takes the last three rows straight from registers; all else goes by a line."""
+    lanes, line, radius = lane_count(source), job.scratch, len(graph.taps) - 1
+    shifts, count, centre, beside = graph.shifts, graph.shifts.shape[1], graph.taps[0], graph.taps[1]
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
-        own, scaled, end = row % len(shifts), row % len(factors), min(right, length)
+        own, scaled, end = row % len(shifts), row % len(graph.factors), min(right, graph.length)
         origin = -(-radius // lanes) * lanes - left
         for plane in range(source.shape[1] if left < end else 0):
-            for j in range(0, shifts.shape[1], 3):
-                a, b, c = row + shifts[own, j], row + shifts[own, j + 1], row + shifts[own, j + 2]
-                u, v, w = weights[own, j], weights[own, j + 1], weights[own, j + 2]
-                for x in range(left, end, lanes):
-                    total = u * load(source, (a, plane, x)) + v * load(source, (b, plane, x))
-                    total += w * load(source, (c, plane, x))
+            for j in range(0, count, 3):
+                rows = row + shifts[own, j], row + shifts[own, j + 1], row + shifts[own, j + 2]
+                weights = graph.weights[own, j], graph.weights[own, j + 1], graph.weights[own, j + 2]
+                for x in range(left, end if radius > 1 or j + 3 < count else left, lanes):
+                    total = _three_rows(source, rows, weights, plane, x)
                     store(line, origin + x, total + load(line, origin + x) if j else total)
-            for distance in range(radius):
-                for x in left - 1 - distance, end + distance:
-                    line[np.uintp(origin + x)] = 0
-                    if periodic or 0 <= x < length:
-                        for j in range(shifts.shape[1]):
-                            line[origin + x] += weights[own, j] * source[row + shifts[own, j], plane, x % length]
-            centre, beside = taps[radius], taps[max(radius - 1, 0)] if radius else taps[0] * 0
-            for x in range(left, end, lanes):
-                here = origin + x
-                total = centre * load(line, here)
-                if radius:
-                    total += beside * (load(line, here - 1) + load(line, here + 1))
-                    for distance in range(2, radius + 1):
-                        total += taps[radius + distance] * (load(line, here - distance) + load(line, here + distance))
-                at = row, plane, x
-                store(target, at, job.keep * load(base, at) + job.gain * load(factors, (scaled, x)) * total)
+            if radius > 1:
+                for distance in range(radius):
+                    for x in left - 1 - distance, end + distance:
+                        line[origin + x] = _beyond(graph, source, row, own, plane, x)
+                for x in range(left, end, lanes):
+                    total = centre * load(line, origin + x)
+                    for k in range(1, radius + 1):
+                        total += graph.taps[k] * (load(line, origin + x - k) + load(line, origin + x + k))
+                    _deliver(job, base, target, (row, plane, x), load(graph.factors, (scaled, x)) * total)
+                continue
+            here = _three_rows(source, rows, weights, plane, left)
+            here = here + load(line, origin + left) if count > 3 else here
+            before = splat(_beyond(graph, source, row, own, plane, left - 1), here)
+            last = left + (end - left - 1) // lanes * lanes
+            for x in range(left, last, lanes):
+                after = _three_rows(source, rows, weights, plane, x + lanes)
+                after = after + load(line, origin + x + lanes) if count > 3 else after
+                total = centre * here + beside * (slide(here, before, -1) + slide(here, after, 1))
+                _deliver(job, base, target, (row, plane, x), load(graph.factors, (scaled, x)) * total)
+                before, here = here, after
+            after = splat(_beyond(graph, source, row, own, plane, end), here)
+            here = where(lane_numbers(here) < end - last, here, after)
+            total = centre * here + beside * (slide(here, before, -1) + slide(here, after, 1))
+            _deliver(job, base, target, (row, plane, last), load(graph.factors, (scaled, last)) * total)
 
 
 @inline
@@ -182,8 +217,7 @@ def sparse(job: Job, source: Array, base: Array, target: Array, bounds: Array, c
                     store(block, (lane + 1) * padded - lanes, a)
             to_planes(block, 0, padded, planes, tile)
             for plane in range(planes):
-                at_plane = row, plane, x
-                store(target, at_plane, job.keep * load(base, at_plane) + job.gain * load(tile, plane * lanes))
+                _deliver(job, base, target, (row, plane, x), load(tile, plane * lanes))
 
 
 @inline

@@ -156,6 +156,25 @@ def sum_lanes(_: Any, x: Any) -> Any:
     return x.dtype(x), emit
 
 
+@intrinsic(prefer_literal=True)
+def slide(_: Any, first: Any, second: Any, step: Any) -> Any:
+    """The lanes of `first`, shifted by a literal `step` and filled from `second`, which follows it if `step` > 0."""
+    if not isinstance(step, types.IntegerLiteral):
+        return None
+
+    def emit(_context: Any, builder: ir.IRBuilder, _signature: Any, values: Any) -> ir.Value:
+        order = [(lane + step.literal_value) % (2 * first.width) for lane in range(first.width)]
+        return builder.shuffle_vector(values[0], values[1], ir.VectorType(ir.IntType(32), first.width)(order))
+
+    return first(first, second, step), emit
+
+
+@intrinsic
+def lane_numbers(_: Any, like: Any) -> Any:
+    """0, 1, 2 and so on, with the precision and width of `like`."""
+    return like(like), lambda context, *_: context.get_value_type(like)([float(lane) for lane in range(like.width)])
+
+
 @intrinsic
 def by_precision(_: Any, like: Any, single: Any, double: Any) -> Any:
     """`single` if `like` is in float32, and otherwise `double`. They may differ in type."""

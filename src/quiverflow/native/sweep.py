@@ -19,6 +19,7 @@ from quiverflow.native.threads import parallel_map, thread_count
 
 _WINDOW_BYTES = 2 << 20  # of one array, between the first pass of a wavefront and its last
 _CHUNK_BYTES = 32 << 10  # of one array, in one call of a pass
+_CACHED_BYTES = 128 << 10  # of one array, up to which whole passes stay in the cache
 _LONGEST_CALL = 6e7  # nanoseconds, so that Ctrl-C is answered
 _SHORTEST_CALL = 2e5  # nanoseconds, below which waking a thread does not pay
 
@@ -40,6 +41,8 @@ def sweep(
     size = elements * layout.dtype.itemsize
     chunk, window = math.ceil(_CHUNK_BYTES / size), math.ceil(_WINDOW_BYTES / size)
     threads = thread_count()
+    if size * pieces <= _CACHED_BYTES:
+        chunk = 1 << 40
     for group, lags, bands in _groups(passes, pieces, elements * pieces, window, threads):
         table = np.array([(step.entry, step.address, lag) for step, lag in zip(group, lags, strict=True)], np.int64)
         coefficients = np.array([(step.keep, step.gain) for step in group], np.float64)
@@ -99,10 +102,13 @@ def _wavefront(
     stop: int,
     stop_slope: int,
 ) -> None:
-    memory, longest = np.int64(scratch.ctypes.data), table[-1, 2]
+    memory, longest, oldest = np.int64(scratch.ctypes.data), table[-1, 2], 0
     for front in range(start, stop + (1 + stop_slope) * longest, chunk):
-        for step in range(len(table)):
+        for step in range(oldest, len(table)):
             entry, words, lag = table[step, 0], table[step, 1], table[step, 2]
+            if lag >= front + chunk:
+                break
+            oldest += front + chunk - lag >= pieces
             first = max(front - lag, start + start_slope * lag, 0)
             last = min(front + chunk - lag, stop + stop_slope * lag, pieces)
             keep, gain = coefficients[step, 0], coefficients[step, 1]

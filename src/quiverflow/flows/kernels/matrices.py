@@ -10,7 +10,18 @@ from typing import NamedTuple
 from quiverflow.flows.kernels.vertexwise import Output, emit
 from quiverflow.native.compile import inline
 from quiverflow.native.functions import economised
-from quiverflow.native.lanes import Value, any_lane, by_precision, exponent, maximum, power_of_two, splat, sqrt, where
+from quiverflow.native.lanes import (
+    Value,
+    any_lane,
+    by_precision,
+    exponent,
+    maximum,
+    minimum,
+    power_of_two,
+    splat,
+    sqrt,
+    where,
+)
 from quiverflow.native.memory import registers, workspace
 
 SLOTS = 5
@@ -109,10 +120,14 @@ def _multiply_tile(
 
 
 @inline
-def _product(plan: Plan, work: Value, out: int, left: int, right: int, added: int, weights: Value) -> None:
-    """Set `out = w₀ I + w₁ added + w₂ X² + w₃ left @ right`. The factors commute, so half the entries suffice."""
+def _product(plan: Plan, work: Value, out: int, left: int, right: int, terms: int, weights: Value) -> None:
+    """Set `out = w₀ left @ right`. The factors commute, so half the entries suffice.
+
+    With one more of `terms`, add `w₁ left`, and with three, `w₁ X + w₂ X² + w₃ I`.
+    """
     size, tile = _size(plan), len(plan.tile)
-    constant, linear, quadratic, factor = weights
+    factor, linear, quadratic, constant = weights
+    added = _FIRST if terms == 3 else left
     for order in range(len(plan.orders)):
         for top in range(0, size, tile):
             for side in range(0, top + 1, tile):
@@ -123,8 +138,11 @@ def _product(plan: Plan, work: Value, out: int, left: int, right: int, added: in
                         row, column = top + i, side + j
                         if column <= row < size:
                             for part in range(len(plan.parts)):
-                                entry = factor * sums[i, j, part] + linear * work[added, order, row, column, part]
-                                entry += quadratic * work[_SECOND if out > _SECOND else added, order, row, column, part]
+                                entry = factor * sums[i, j, part]
+                                if terms:
+                                    entry += linear * work[added, order, row, column, part]
+                                if terms == 3:
+                                    entry += quadratic * work[_SECOND, order, row, column, part]
                                 if row == column:
                                     entry = splat(0, entry) if part else entry if order else entry + constant
                                 work[out, order, column, row, part] = 0 - entry if part else entry
@@ -132,13 +150,25 @@ def _product(plan: Plan, work: Value, out: int, left: int, right: int, added: in
 
 
 @inline
-def _start_horner(plan: Plan, work: Value, series: tuple[float, ...]) -> None:
+def _spare_halvings(plan: Plan, work: Value) -> Value:
+    """How many halvings X did not need, by the norm of X², which bounds a wide spectrum better than its own."""
+    square = splat(1e-30, work[_SECOND, 0, 0, 0, 0])
+    for i in range(_size(plan)):
+        for j in range(_size(plan)):
+            for part in range(len(plan.parts)):
+                square += work[_SECOND, 0, i, j, part] * work[_SECOND, 0, i, j, part]
+    return maximum(exponent(_RADIUS / sqrt(sqrt(square))), 0)
+
+
+@inline
+def _start_horner(plan: Plan, work: Value, series: tuple[float, ...], stretch: Value) -> None:
     """Evaluate the last four terms of the series, which need no further product."""
+    linear, quadratic = stretch * series[-3], stretch * stretch * series[-2]
     for order in range(len(plan.orders)):
         for i in range(_size(plan)):
             for j in range(_size(plan)):
                 for part in range(len(plan.parts)):
-                    entry = series[-3] * work[_FIRST, order, i, j, part] + series[-2] * work[_SECOND, order, i, j, part]
+                    entry = linear * work[_FIRST, order, i, j, part] + quadratic * work[_SECOND, order, i, j, part]
                     work[_EVEN, order, i, j, part] = entry + series[-1] * work[_THIRD, order, i, j, part]
     for i in range(_size(plan)):
         work[_EVEN, 0, i, i, 0] += series[-4]
@@ -148,18 +178,19 @@ def _start_horner(plan: Plan, work: Value, series: tuple[float, ...]) -> None:
 def _exponentiate(plan: Plan, work: Value, squarings: Value) -> int:
     """Raise exp(X) to the power 2^squarings, up to a factor, and return its slot.
 
-    All products go through one call, which keeps the compiled code short.
+    The series is summed by Horner's rule in X³. All products go through one call, which keeps the compiled code short.
     """
     series = by_precision(squarings, _SINGLE, _DOUBLE)
     zero, one = splat(0, squarings), splat(1, squarings)
-    step, current = 0, _EVEN
+    step, current, stretch = 0, _EVEN, one
     while True:
         term, out = len(series) - 1 - 3 * step, 2 * _EVEN + 1 - current
         if step < 2:
-            out, left, right, added, weights = _SECOND + step, _FIRST + step, _FIRST, _FIRST, (zero, zero, zero, one)
+            out, left, right, terms = _SECOND + step, _FIRST + step, _FIRST, 0
+            weights = stretch * stretch * stretch, zero, zero, zero
         elif term >= 0:
-            left, right, added = current, _THIRD, _FIRST
-            weights = zero + series[term], zero + series[term + 1], zero + series[term + 2], one
+            left, right, terms = current, _THIRD, 3
+            weights = one, stretch * series[term + 1], stretch * stretch * series[term + 2], zero + series[term]
         else:
             # After a squaring the trace is the purity before it. Once that is near 1, more squarings change nothing.
             trace = _trace(plan, work, current, 0)
@@ -168,11 +199,14 @@ def _exponentiate(plan: Plan, work: Value, squarings: Value) -> int:
             active = squarings > 0
             if not any_lane(active):
                 return current
-            left = right = added = current
-            weights = zero, where(active, zero, one), zero, where(active, 1 / (trace * trace), zero)
-        _product(plan, work, out, left, right, added, weights)
-        if step == 1:
-            _start_horner(plan, work, series)
+            left, right, terms = current, current, 1
+            weights = where(active, 1 / (trace * trace), zero), where(active, zero, one), zero, zero
+        _product(plan, work, out, left, right, terms, weights)
+        if step == 0 and not len(plan.whole):
+            spare = minimum(_spare_halvings(plan, work), minimum(squarings, 4))
+            stretch, squarings = power_of_two(spare), squarings - spare
+        elif step == 1:
+            _start_horner(plan, work, series, stretch)
         elif step > 1:
             current = out
         step += 1
@@ -183,7 +217,8 @@ def gamma_or_replicator(point: Value, direction: Value, output: Output, scratch:
     """Γ at `point` (eq. 66) or, if the plan has two orders, its derivative along `direction` (eq. 70)."""
     size, parts, order = _size(plan), len(plan.parts), len(plan.orders) - 1
     mean, norm = _mean_and_norm(plan, point)
-    work = workspace(scratch, (SLOTS, order + 1, size, size, parts), mean)
+    # Rows of odd length spread over the sets of the cache.
+    work = workspace(scratch, (SLOTS, order + 1, size, size | 1, parts), mean)
     squarings = exponent(maximum(norm * (2 / _RADIUS), 1e-30 if plan.limit else 1.0))
     halving = power_of_two(0 - squarings)
     _expand(plan, point, halving, mean, work, 0)
@@ -199,5 +234,5 @@ def gamma_or_replicator(point: Value, direction: Value, output: Output, scratch:
                 entry = work[slot, order, i, j, part]
                 if order:
                     entry -= drift * work[slot, 0, i, j, part]
-                emit(output, k, entry * (factor * _ROOT_2 if j < i else factor))
+                emit(output, k, entry, factor * _ROOT_2 if j < i else factor)
                 k += 1

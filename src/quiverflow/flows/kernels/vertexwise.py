@@ -23,9 +23,15 @@ class Output(NamedTuple):
 
 
 @inline
-def emit(output: Output, plane: int, value: Value) -> None:
-    """Deliver one coordinate of the result."""
-    output.target[plane] = output.keep * output.base[plane] + output.gain * value
+def count(point: Value, known: tuple[int, ...]) -> int:
+    """The number of coordinates. If `known` is that long, and not empty, loops over them are unrolled."""
+    return len(known) if len(known) else len(point)
+
+
+@inline
+def emit(output: Output, plane: int, value: Value, factor: Value = 1) -> None:
+    """Deliver `factor * value` as one coordinate of the result. A factor that they share is applied to the gain once."""
+    output.target[plane] = output.keep * output.base[plane] + (output.gain * factor) * value
 
 
 def vertexwise(
