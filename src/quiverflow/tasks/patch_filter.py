@@ -7,6 +7,7 @@ then scales each coefficient and keeps its phase.
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -32,12 +33,19 @@ def cosine_basis(size: int) -> Array:
     return (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
 
 
-def extract_noise(planes: Array, size: int, scales: int = _SCALES) -> Array:
-    """The noise in float32 `planes`, of shape `(count, height, width)`, each with white noise of variance 1."""
-    noise = _patch_noise(planes, size)
+def noise_spectrum(size: int, blur: float) -> Array:
+    """The variance at each frequency of white noise after a filter of `(blur / 4, 1 - blur / 2, blur / 4)` each way."""
+    response = 1 - blur * np.sin(np.pi / (2 * size) * np.arange(size, dtype=np.float32)) ** 2
+    return np.outer(response, response) ** 2
+
+
+def extract_noise(planes: Array, size: int, blurs: Sequence[float], scales: int = _SCALES) -> Array:
+    """The noise in float32 `planes`, `(count, height, width)`, which in each has the `noise_spectrum` of its blur."""
+    noise = _patch_noise(planes, size, blurs)
     if scales > 1 and min(planes.shape[1:]) >= 2 * size:
         # Waves longer than a patch are told from noise at half the resolution, where the noise is half as strong.
-        correction = extract_noise(2 * _halved(planes), size, scales - 1) / 2 - _halved(noise)
+        coarse = extract_noise(2 * _halved(planes), size, [blur / 2 for blur in blurs], scales - 1) / 2
+        correction = coarse - _halved(noise)
         noise += _doubled(_doubled(correction.mT).mT)[:, : planes.shape[1], : planes.shape[2]]
     return noise
 
@@ -57,7 +65,7 @@ def _doubled(planes: Array) -> Array:
     return rows.reshape(len(planes), -1, planes.shape[2])
 
 
-def _patch_noise(planes: Array, size: int) -> Array:
+def _patch_noise(planes: Array, size: int, blurs: Sequence[float]) -> Array:
     stride = max(1, 3 * size // 8)
     margin = (size - 1) // stride * stride
     padding = [(margin, size - 1 - (length - 1) % stride) for length in planes.shape[1:]]
@@ -71,16 +79,18 @@ def _patch_noise(planes: Array, size: int) -> Array:
     def fill(place: tuple[int, slice, slice]) -> None:
         target = noise[place]
         tile = padded[place[0], *(slice(span.start, span.stop + margin + size - stride) for span in place[1:])]
-        target[:] = _tile_noise(tile, size, stride)[margin:, margin:][: len(target), : target.shape[1]]
+        found = _tile_noise(tile, noise_spectrum(size, blurs[place[0]]), stride)
+        target[:] = found[margin:, margin:][: len(target), : target.shape[1]]
 
     parallel_map(fill, itertools.product(range(len(planes)), spans(planes.shape[1]), spans(planes.shape[2])))
     return noise
 
 
-def _tile_noise(tile: Array, size: int, stride: int) -> Array:
+def _tile_noise(tile: Array, variances: Array, stride: int) -> Array:
+    size = len(variances)
     basis = cosine_basis(size)
     coefficients = _analyze(_analyze(tile.T, basis, stride).mT, basis, stride)
-    signal = _signal_probabilities(coefficients)
+    signal = _signal_probabilities(coefficients, variances)
     # Where patches overlap, those that keep few frequencies keep little noise, and so count for more.
     weights = 1 / np.einsum("uvij,uvij->ij", signal, signal)
     coefficients *= np.subtract(1, signal, out=signal)
@@ -89,10 +99,9 @@ def _tile_noise(tile: Array, size: int, stride: int) -> Array:
     return _overlap(coefficients, basis * window, stride) / _overlap(weights[None, None], window, stride)
 
 
-def _signal_probabilities(coefficients: Array) -> Array:
-    size = len(coefficients)
-    costs = np.square(coefficients).reshape(size, size, -1, 1)
-    costs *= -_SLOPE
+def _signal_probabilities(coefficients: Array, variances: Array) -> Array:
+    costs = np.square(coefficients).reshape(*variances.shape, -1, 1)
+    costs *= -_SLOPE / variances[..., None, None]
     costs += _SLOPE * _THRESHOLD
     costs[0, 0] = 0  # A patch's mean has no vote, and is always kept.
     graph = grid_graph(costs.shape[:-1], radius=(1, 1, 0))

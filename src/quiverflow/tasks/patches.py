@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from quiverflow.checks import Array, as_count, as_floats, as_number, check_finite
 from quiverflow.tasks.arguments import check_channels_last, read_input, read_mask
 from quiverflow.tasks.patch_filter import extract_noise
-from quiverflow.tasks.patch_noise import PatchSample
+from quiverflow.tasks.patch_noise import Noise, PatchSample, Stabilizer
 
 _LARGEST_SIZE = 32
 _CERTAIN_SIGNAL = 1e6  # in units of the noise; its square must suit the flow in float32
@@ -22,7 +22,7 @@ class PatchSettings:
     Attributes:
         size: The side of a patch.
         strength: The factor on the noise.
-        noise: The standard deviation of the noise in each channel, in the image's units.
+        noise: The typical standard deviation of the noise in each channel, in the image's units.
     """
 
     size: int
@@ -61,13 +61,14 @@ def smooth_patches(
     """Remove noise from a grey, colour or multispectral image, and keep its edges and textures.
 
     In overlapping patches, an assignment flow labels each frequency as signal or noise. The noise is measured on
-    the image, and taken to be independent between pixels.
+    the image: its size, how it changes with brightness, and how much of it neighbouring pixels share.
 
     Args:
         image: Of any size, unit and real dtype. Two axes are a grey image.
         size: The side of a patch, from 2 to 32. Smaller ones suit fine detail, and larger ones heavy noise.
         strength: A factor on the noise. Above 1 smooths more, and 0 changes nothing.
-        noise: Its standard deviation, if known, in the image's units: one number, or one for each channel.
+        noise: Its standard deviation, if known, in the image's units: one number, or one for each channel. It is
+            then taken to be the same everywhere, and independent between pixels.
         mask: Which pixels take part. The others keep their values, which may be NaN.
         channel_axis: Where the channels lie, or None if there are none.
         batch_axis: An axis of images, which are treated one by one.
@@ -98,45 +99,73 @@ def smooth_patches(
     known = None if noise is None else _as_noise(noise, items.shape[-1])
     settings = []
     for index, (item, item_mask) in enumerate(zip(items, masks, strict=True)):
-        with domain.locating(index, ()):
+        with domain.locating((), index):
             check_finite(item if depth else item[..., 0], "image", item_mask, limit=1e30)
-        levels = _denoise(np.moveaxis(item, -1, 0), item_mask, size, strength, known)
-        settings.append(PatchSettings(size, strength, tuple(levels.tolist())))
+        noises = _denoise(np.moveaxis(item, -1, 0), item_mask, size, strength, known)
+        settings.append(PatchSettings(size, strength, tuple(each.deviation for each in noises)))
     return PatchResult(domain.restore(result), tuple(settings) if domain.batch else settings[0])
 
 
-def _as_noise(noise: Any, channels: int) -> Array:
+def _as_noise(noise: Any, channels: int) -> list[Noise]:
     levels = [as_number(level, "noise") for level in np.ravel(noise)]
     if len(levels) not in (1, channels):
         raise ValueError(f"noise has {len(levels)} values. Pass one, or one for each of the {channels} channels.")
-    return np.broadcast_to(levels, channels)
+    return [Noise(level) for level in levels] * (channels // len(levels))
 
 
-def _denoise(image: Array, mask: Array | None, size: int, strength: float, known: Array | None) -> Array:
+def _denoise(image: Array, mask: Array | None, size: int, strength: float, known: list[Noise] | None) -> list[Noise]:
     """Clean `image`, of shape `(channels, height, width)`, in place. Returns the noise of each channel."""
     if mask is not None and not mask.any():
-        return np.zeros(len(image))
-    planes = np.ascontiguousarray(as_floats(image, "image")) if mask is None else _filled(image, mask)
-    sample = PatchSample(planes, mask if known is None else None)
-    levels = sample.noise() if known is None else known
-    if strength == 0 or not (noisy := np.flatnonzero(levels)).size:
-        return levels
-    whitening = np.eye(len(image))[noisy] / levels[noisy, None]
+        return [Noise(0.0)] * len(image)
+    planes = as_floats(image, "image").copy() if mask is None else _filled(image, mask)
+    sample = PatchSample(planes, None if known else mask)
+    curves = {} if known else _stabilize(planes, sample)
+    if curves:
+        sample = PatchSample(planes, mask)
+        sample.drop_extremes(list(curves))
+    noises = known or sample.noise()
+    noisy = [channel for channel, noise in enumerate(noises) if noise.level * strength > 0]
+    if not noisy:
+        return noises
+
+    levels = np.array([noises[channel].level for channel in noisy])
+    whitening = np.eye(len(image))[noisy] / levels[:, None]
     rotation = sample.principal_axes(whitening)
-    # Noise that channels share, as in a grey picture stored in colour, is not white until it is measured again.
-    scales = sample.noise(rotation @ whitening).clip(1e-3) if known is None and len(noisy) > 1 else np.ones(len(noisy))
-    forward = rotation @ whitening / (strength * scales[:, None])
-    backward = levels[noisy, None] * rotation.T * (strength * scales)
-    components = np.tensordot(forward.astype(planes.dtype), planes - sample.center.astype(planes.dtype), 1)
+    # Noise that channels share, as in a grey picture stored in colour, shows only when it is measured again.
+    white = 2 * sum(noise.blur > 0 for noise in noises) <= len(noisy)
+    parts = [Noise(1.0)] * len(noisy) if known else sample.noise(rotation @ whitening, white=white)
+    scales = strength * np.array([max(part.level, 1e-3) for part in parts])
+    components = _mixed(rotation @ whitening / scales[:, None], planes, np.median(sample.means, axis=1))
     components = components.clip(-_CERTAIN_SIGNAL, _CERTAIN_SIGNAL, out=components).astype(np.float32, copy=False)
-    errors = np.tensordot(backward.astype(planes.dtype), extract_noise(components, size), 1)
+    found = extract_noise(components, size, [part.blur for part in parts])
+    errors = np.tensordot((levels[:, None] * rotation.T * scales).astype(planes.dtype), found, 1)
+
     for channel, error in zip(noisy, errors, strict=True):
         clean = np.subtract(planes[channel], error, out=error)
-        if image.dtype.kind in "iu":
-            limits = np.iinfo(image.dtype)
-            clean = clean.round(out=clean).clip(limits.min, np.nextafter(limits.max + 1.0, 0, dtype=clean.dtype))
-        np.copyto(image[channel], clean, casting="unsafe", where=True if mask is None else mask)
-    return levels
+        if curve := curves.get(channel):
+            clean = np.interp(clean, curve.expected, curve.values)
+        _store(clean, image[channel], mask)
+    return noises
+
+
+def _stabilize(planes: Array, sample: PatchSample) -> dict[int, Stabilizer]:
+    """Even out, in place, noise that depends on brightness. Returns the map of each channel that needed one."""
+    curves = {}
+    for channel, plane in enumerate(planes):
+        if curve := sample.stabilizer(channel, float(plane.min()), float(plane.max())):
+            plane[:], curves[channel] = np.interp(plane, curve.values, curve.mapped), curve
+    return curves
+
+
+def _mixed(matrix: Array, planes: Array, offsets: Array) -> Array:
+    return np.tensordot(matrix.astype(planes.dtype), planes - offsets.astype(planes.dtype)[:, None, None], 1)
+
+
+def _store(clean: Array, target: Array, mask: Array | None) -> None:
+    if target.dtype.kind in "iu":
+        limits = np.iinfo(target.dtype)
+        clean = clean.round(out=clean).clip(limits.min, np.nextafter(limits.max + 1.0, 0, dtype=clean.dtype))
+    np.copyto(target, clean, casting="unsafe", where=True if mask is None else mask)
 
 
 def _filled(image: Array, mask: Array) -> Array:
