@@ -221,3 +221,19 @@ def test_a_trained_module_gives_the_weights(run, refuse, scores):
     run("refine scores.npy --model head.safetensors -o labels.npy")
     np.testing.assert_array_equal(np.load("labels.npy"), qf.refine_labels(scores, model=model).labels)
     assert "labels.npy: it is no saved model" in refuse("refine scores.npy --model labels.npy -o other.npy")
+
+
+def test_gdal_s_mask_page_is_a_mask_and_no_slice(run, scores, truth):
+    with tifffile.TiffWriter("scene.tif") as file:
+        file.write(scores[..., 1], metadata=None)
+        file.write(truth != 2, subfiletype=4, photometric="mask", metadata=None)
+    run("refine scene.tif --strength 0 -o labels.npy")
+    np.testing.assert_array_equal(np.load("labels.npy"), np.where(truth == 2, -1, scores[..., 1] > 0.5))
+
+
+def test_a_stack_that_lost_its_last_pages_is_refused(refuse, truth):
+    with tifffile.TiffWriter("stack.tif") as file:
+        for _ in range(5):
+            file.write(truth, metadata=None)
+    Path("stack.tif").write_bytes(Path("stack.tif").read_bytes()[: 3 * truth.size + 400])
+    assert "damaged" in refuse("refine stack.tif --kind labels --axes zyx -o out.tif")

@@ -25,7 +25,7 @@ def run(machine_path: Path, words_path: Path, cut_point: float, output: Path | N
     try:
         probabilities = machine.probabilities(words).tolist()
     except qf.automata.WordError as error:
-        raise FileError(words_path, f"line {lines[error.word]}: {error.reason}") from None
+        raise FileError(words_path, f"line {lines[error.word or 0]}: {error.reason}") from None
     accepted = [probability > cut_point for probability in probabilities]
     answers = ["accept" if answer else "reject" for answer in accepted]
     found = {"words": typed, "probabilities": probabilities, "accepted": accepted, "cut_point": cut_point}

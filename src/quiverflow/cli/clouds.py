@@ -22,7 +22,7 @@ from .options import Options
 # Each cell becomes a Python string, and each row a vertex with its neighbours.
 _MEMORY_PER_BYTE = 30
 
-Changes = Mapping[int | str, Sequence[str]]
+Changes = dict[int | str, Sequence[str]]
 
 
 class Cloud:
@@ -46,8 +46,7 @@ class Cloud:
             raise FileError(
                 job.input,
                 f"its first line names {self.table.header}, with no x, y or z. Pass --features with the columns of "
-                "coordinates, --graph with an edge list, or --spacing 1 for a sequence. "
-                "Delete any title above the names.",
+                "coordinates, --graph with an edge list, or --spacing 1 for a sequence.",
             )
         self.points: Array | None = None
 

@@ -1,14 +1,16 @@
 """One input on a grid, with the files that go with it, as arguments for a task."""
 
 import math
+import operator
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..checks import require
 from ..io import layout
-from ..io.content import as_inside, has_data
+from ..io.content import as_guide, as_inside, has_data
 from ..io.formats import SCANS, TABLES, open_raster, suffix
 from ..io.rasters import Place, Raster, arrange, spatial
 from ..io.safety import FileError, memory_limit
@@ -68,7 +70,8 @@ class Grid:
     def _named(self, raster: Raster, channels: bool | None, summing: bool) -> Raster:
         options, channel_axis = self.options, self.options.channel_axis
         # Pages of a TIFF that sum to 1 are classes, whatever the file calls them, and so may be the alpha of a PNG.
-        spatial_axes = (len(self.steps) or (2 if raster.axes else 1)) + (options.batch_axis is not None)
+        batch = options.batch_axis is not None
+        spatial_axes = batch + (len(self.steps) or (2 if raster.axes or batch else 1))
         possible = summing and raster.dtype.kind in "uf" and not raster.is_scan and len(raster.shape) > spatial_axes
         found = layout.summing_axis(raster) if possible and raster.nbytes < self.limit / 4 else None
         if found is not None:
@@ -136,13 +139,17 @@ class Grid:
             values = np.broadcast_to(values, (self.shape[0], *values.shape[1:]))
         return values
 
+    def guide(self) -> Any:
+        raster = self.others.get("guide")
+        return raster and as_guide(self.read(raster), raster)
+
     def inside(self, values: Any = None) -> Any:
         """The mask, less the pixels for which the input's `values` have no data; None if that leaves every pixel."""
         parts = [None if values is None else has_data(values, self.main)]
-        if mask := self.others.get("mask"):
-            parts.append(as_inside(self.read(mask), mask))
+        mask = self.others.get("mask")
+        parts += [as_inside(self.read(raster), raster) for raster in (mask, self.main.mask) if raster]
         parts = [self.enlarged(part) for part in parts if part is not None]
-        inside = parts[0] & parts[1] if len(parts) == 2 else parts[0] if parts else None
+        inside = reduce(operator.and_, parts) if parts else None
         if inside is not None and not self.tiled and not inside.any():
             raise FileError((mask or self.main).path, "it leaves no pixel to work on: all are masked or nodata.")
         return inside

@@ -25,7 +25,7 @@ def edge_graph(path: Path, count: int, names: Sequence[str] | None = None) -> An
 
 def array_graph(job: Job, count: int) -> tuple[Any, Array | None]:
     """The graph over the rows of an array, and their coordinates if there are any."""
-    points = None
+    points: Any = None
     if path := job.companion("points"):
         if suffix(path) in TABLES:
             table = read_table(path)

@@ -134,7 +134,9 @@ def _in_options(text: str) -> str:
         name, *values = match.groups("")
         return f"--{name.replace('_', '-')} {''.join(values).replace(' ', '')}".strip()
 
-    return _ARGUMENT.sub(respell, text)
+    return _ARGUMENT.sub(
+        respell, re.sub("channel_axis=None( and)? ?", lambda m: "" if m[1] else "--axes with no c ", text)
+    )
 
 
 def _printable(text: str) -> str:

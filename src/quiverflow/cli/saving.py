@@ -1,6 +1,5 @@
 """Writing a grid's results: checked before the work starts, and in place only when all of them are whole."""
 
-import math
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..checks import require
 from ..flows.tiling import relocating, tile_bytes
@@ -28,8 +29,12 @@ class Output:
     notes: Notes
 
 
-def check_output(grid: Grid, path: Path, *, itemsize: int, picture: bool = False, lossy: bool = False) -> None:
-    """Refuse a format that cannot hold a result of `itemsize` bytes a pixel. It may be a `picture`, even `lossy`."""
+def filled(values: Any, inside: Any, blank: float) -> Any:
+    return np.where(inside if values.ndim == inside.ndim else inside[..., None], values, blank)
+
+
+def check_output(grid: Grid, path: Path, *, picture: bool = False, lossy: bool = False) -> None:
+    """Refuse a format that cannot hold the result, which may suit a `picture`, or even a `lossy` one."""
     ending = suffix(path)
     if ending in TABLES:
         raise FileError(path, "only a table's result can be a table. Write .npy instead.")
@@ -41,8 +46,6 @@ def check_output(grid: Grid, path: Path, *, itemsize: int, picture: bool = False
         raise FileError(path, f"a picture cannot hold a result of shape {grid.shape}. Write .tif or .npy instead.")
     if ending in (*TIFFS, *SCANS) and len(grid.space) == 1:
         raise FileError(path, "points and sequences are no image. Write .npy instead.")
-    if grid.tiled and ending != ".zarr" and (size := math.prod(grid.shape) * itemsize) > grid.limit / 3:
-        raise FileError(path, f"its {size / GIB:.3g} GiB are too many to gather in memory. Write .zarr instead.")
 
 
 @contextmanager
@@ -81,6 +84,9 @@ def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: objec
         for path in arrays
         if grid.tiled or suffix(path) == ".zarr"
     }
+    gathered = [path for path, store in stored.items() if store != path]
+    if (size := sum(arrays[path].nbytes for path in gathered)) > grid.limit / 3:
+        raise FileError(gathered[-1], f"{size / GIB:.3g} GiB are too many to gather in memory. Write .zarr instead.")
     if stored:
         from ..io import stores
 
@@ -95,8 +101,8 @@ def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: objec
             if write := format_of(output.path).write:
                 scratch = stack.enter_context(replacing(output.path))
                 write(scratch, arrays[output.path], layouts[output.path][1], replace(output.notes, place=grid.place))
-    for store in set(stored.values()) - arrays.keys():
-        shutil.rmtree(store)
+    for path in gathered:
+        shutil.rmtree(stored[path])
     return arrange(arrays[outputs[0].path], *layouts[outputs[0].path][::-1])
 
 

@@ -21,7 +21,7 @@ from .grids import Grid, is_table
 from .jobs import Job
 from .options import Options
 from .running import Advance, Report
-from .saving import Output, check_output, save, working_on
+from .saving import Output, check_output, filled, save, working_on
 
 _VECTOR_COLUMNS = ("nx,ny,nz", "vx,vy,vz", "dx,dy,dz", "u,v,w", "nx,ny", "vx,vy", "dx,dy", "u,v")
 _TENSOR_COLUMNS = ("xx,xy,xz,yy,yz,zz", "dxx,dxy,dxz,dyy,dyz,dzz", "xx,xy,yy", "dxx,dxy,dyy")
@@ -89,7 +89,7 @@ def angles(job: Job, options: Options, advance: Advance, *, period: float | None
             raise ValueError("smooth angles takes one column.")
         return _on_table(cloud, field, columns, lambda values: values[:, 0])
     grid = Grid(job, options, open_raster(job.input, options.key), channels=False)
-    if grid.main.channels > 1 + grid.main.notes.alpha or grid.main.notes.palette is not None:
+    if grid.main.channels > 1 + grid.main.notes.alpha or grid.main.notes.intent == "label":
         raise FileError(job.input, "it has several channels, and angles have one. Check --axes and --batch-axis.")
     if suffix(job.output) in PICTURES and grid.main.dtype.kind == "u":
         return _on_grid(grid, field, advance, encode=lambda values: as_type(np.round(values) % turn, grid.main.dtype))
@@ -133,7 +133,7 @@ def patches(job: Job, options: Options, advance: Advance, *, size: int, noise: f
         raise FileError(
             job.input, "it is no image. To smooth the slices of a volume, name their axis with --batch-axis."
         )
-    check_output(grid, job.output, itemsize=main.nbytes // main.size, picture=main.dtype.kind == "u", lossy=True)
+    check_output(grid, job.output, picture=main.dtype.kind == "u", lossy=True)
     stored = grid.read(main)
     image = as_image(stored, main)
     arguments = grid.arguments(grid.inside(stored))
@@ -141,7 +141,7 @@ def patches(job: Job, options: Options, advance: Advance, *, size: int, noise: f
     result = qf.smooth_patches(
         image, size=size, noise=noise, strength=options.strength, channel_axis=grid.channel_axis(image), **arguments
     )
-    notes = replace(main.notes, palette=None, picture=main.notes.picture or main.notes.palette is not None)
+    notes = replace(main.notes, palette=None, intent=None, picture=main.notes.picture or main.notes.intent == "label")
     save(grid, [Output(job.output, _with_alpha(result.image, stored, grid), notes)], advance, (size, noise))
     if job.preview:
         from .previews import View
@@ -168,8 +168,7 @@ def _on_grid(
 ) -> Report:
     """Smooth what `decode` makes of the stored values. With `encode`, the result can be a picture like the input."""
     job, main = grid.job, grid.main
-    itemsize = max(4, main.dtype.itemsize) * main.channels
-    check_output(grid, job.output, itemsize=itemsize, picture=encode is not None)
+    check_output(grid, job.output, picture=encode is not None)
     with working_on(grid):
         stored = grid.read(main)
         values, inside = decode(as_image(stored, main)), grid.inside(stored)
@@ -180,7 +179,7 @@ def _on_grid(
             save(grid, [Output(job.output, _with_alpha(encode(clean), stored, grid), main.notes)], advance, field.name)
         else:
             if main.notes.nodata is not None:
-                clean = np.where(inside if clean.ndim == inside.ndim else inside[..., None], clean, main.notes.nodata)
+                clean = filled(clean, inside, main.notes.nodata)
             output = Output(job.output, clean, Notes(nodata=main.notes.nodata, intent=main.notes.intent))
             clean = save(grid, [output], advance, (field.name, request))
         if job.preview:

@@ -18,64 +18,63 @@ from .options import Options
 from .running import Report
 
 
-def refine_table(job: Job, options: Options, kind: str | None, unknown: str | None) -> Report:
+def refine_table(job: Job, options: Options, kind: str, unknown: str | None) -> Report:
     cloud = Cloud(job, options)
-    kind = kind or ("probabilities" if unknown is None else "labels")
-    if kind == "labels":
-        [column, *more] = cloud.columns("label", "class")
-        if more:
-            raise ValueError("--kind labels takes one column.")
-        before, names = _coded(cloud.table.columns[column], unknown)
-        if not names:
-            raise FileError(job.input, f"its column {cloud.names([column])[0]!r} has no labels.")
-        result = qf.refine_labels(before, kind=kind, unknown=-1, **cloud.read([])[1], **method(job, options))
-        # A point that no label reaches stays as it was.
-        cells = [
-            names[k] if k >= 0 else cell for k, cell in zip(result.labels, cloud.table.columns[column], strict=True)
-        ]
-        changes: Changes = {column: cells}
-        whole = all(vertex_key(canonical(name)).isdecimal() for name in names)
-        labels = np.array(
-            [int(vertex_key(canonical(cell))) if k >= 0 else -1 for k, cell in zip(result.labels, cells, strict=True)]
-            if whole
-            else cells
-        )
-    else:
-        columns = cloud.columns() if options.columns or kind != "probabilities" else _probability_columns(cloud)
-        scores, arguments = cloud.read(columns)
-        names = cloud.names(columns)
-        if kind == "probabilities":
-            _check_sums(cloud, scores, names)
-        if len(columns) == 1:
-            scores = np.hstack([1 - scores if kind == "probabilities" else 0 * scores, scores])
-            names.insert(0, f"not {names[0]}")
-        before = scores.argmin(-1) if kind == "costs" else scores.argmax(-1)
-        result = qf.refine_labels(scores, kind=kind, **arguments, **method(job, options))
-        labels, safe = result.labels, list(map(as_text, names))
-        changes = {cloud.new_name("label"): [safe[label] for label in labels.tolist()]}
-    outputs = {job.output: (labels, changes)}
-    if job.probabilities:
-        soft = result.probabilities
-        if kind == "labels":
-            added = {
-                cloud.new_name(f"p_{name}"): cloud.table.cells(row) for name, row in zip(names, soft.T, strict=True)
-            }
-            outputs[job.probabilities] = soft, {**changes, **added}
-        else:
-            outputs[job.probabilities] = soft, {**cloud.replaced(columns, soft[:, -len(columns) :]), **changes}
-    cloud.save(outputs)
+    result, before, names = _from_labels(cloud, unknown) if kind == "labels" else _from_scores(cloud, kind)
     if job.preview:
         from .previews import View
 
         view = View(cloud)
         view.save(job.preview, view.labels(before, legend=False), view.labels(result.labels, names=names), legend=1.2)
     changed = float((result.labels != before).mean())
-    found: dict[str, Any] = {"kind": kind, "classes": len(names), "names": names, "changed": changed}
+    found = facts(result, before.shape) | {"kind": kind, "classes": len(names), "names": names, "changed": changed}
     listed = f" ({', '.join(names)})" if len(names) <= 8 else ""
-    return Report(
-        f"{len(before)} points, {len(names)} classes{listed}, {changed:.1%} changed",
-        facts(result, before.shape) | found,
-    )
+    return Report(f"{len(before)} points, {len(names)} classes{listed}, {changed:.1%} changed", found)
+
+
+def _from_scores(cloud: Cloud, kind: Any) -> tuple[Any, Array, list[str]]:
+    job, options = cloud.job, cloud.options
+    columns = cloud.columns() if options.columns or kind != "probabilities" else _probability_columns(cloud)
+    (scores, arguments), names = cloud.read(columns), cloud.names(columns)
+    if kind == "probabilities":
+        scores = _summing_to_one(cloud, scores, names)
+    if len(columns) == 1:
+        scores = np.hstack([1 - scores if kind == "probabilities" else 0 * scores, scores])
+        names.insert(0, f"not {names[0]}")
+    result = qf.refine_labels(scores, kind=kind, **arguments, **method(job, options))
+    safe = list(map(as_text, names))
+    changes: Changes = {cloud.new_name("label"): [safe[label] for label in result.labels.tolist()]}
+    outputs = {job.output: (result.labels, changes)}
+    if job.probabilities:
+        soft = result.probabilities
+        outputs[job.probabilities] = soft, cloud.replaced(columns, soft[:, -len(columns) :]) | changes
+    cloud.save(outputs)
+    return result, scores.argmin(-1) if kind == "costs" else scores.argmax(-1), names
+
+
+def _from_labels(cloud: Cloud, unknown: str | None) -> tuple[Any, Array, list[str]]:
+    job, table = cloud.job, cloud.table
+    [column, *more] = cloud.columns("label", "class")
+    if more:
+        raise ValueError("--kind labels takes one column.")
+    before, names = _coded(table.columns[column], unknown)
+    if not names:
+        raise FileError(job.input, f"its column {table.header[column]!r} has no labels.")
+    result = qf.refine_labels(before, kind="labels", unknown=-1, **cloud.read([])[1], **method(job, cloud.options))
+    # A point that no label reaches stays as it was, and is -1 in an array.
+    cells = [
+        names[k] if k >= 0 else cell for k, cell in zip(result.labels.tolist(), table.columns[column], strict=True)
+    ]
+    keys = [vertex_key(canonical(name)) for name in names]
+    values = np.array([*map(int, keys), -1])[result.labels] if all(map(str.isdecimal, keys)) else np.array(cells)
+    changes: Changes = {column: cells}
+    outputs = {job.output: (values, changes)}
+    if job.probabilities:
+        soft = result.probabilities
+        added: Changes = {cloud.new_name(f"p_{key}"): table.cells(row) for key, row in zip(keys, soft.T, strict=True)}
+        outputs[job.probabilities] = soft, changes | added
+    cloud.save(outputs)
+    return result, before, names
 
 
 def _coded(cells: Sequence[str], unknown: str | None) -> tuple[Array, list[str]]:
@@ -94,7 +93,7 @@ def _probability_columns(cloud: Cloud) -> list[int]:
     def fits(column: int) -> bool:
         cells = table.columns[column][:100]
         numbers = [float(cell.replace(",", ".")) for cell in cells if is_number(cell)]
-        return table.is_numeric(column) and 0 <= np.median(numbers) <= 1
+        return table.is_numeric(column) and 0 <= float(np.median(numbers)) <= 1
 
     taken = {*cloud.features, *map(table.find, ("id", "label", "class", "x", "y", "z"))}
     if columns := [
@@ -107,7 +106,7 @@ def _probability_columns(cloud: Cloud) -> list[int]:
     )
 
 
-def _check_sums(cloud: Cloud, scores: Array, names: list[str]) -> None:
+def _summing_to_one(cloud: Cloud, scores: Array, names: list[str]) -> Array:
     """Spreadsheets round to two decimals, so each class may add half a hundredth."""
     sums = scores.sum(-1)
     wrong = (scores < 0).any(-1) | (sums > 1 if len(names) == 1 else abs(sums - 1) > min(0.0051 * len(names), 0.1))
@@ -118,5 +117,4 @@ def _check_sums(cloud: Cloud, scores: Array, names: list[str]) -> None:
             f"on line {cloud.table.lines[row]}, the columns {names} hold {scores[row].tolist()}, which are not "
             "probabilities that sum to 1. Choose the classes with --columns, or pass --kind logits for raw scores.",
         )
-    if len(names) > 1:
-        scores /= sums[:, None]
+    return scores / sums[:, None] if len(names) > 1 else scores

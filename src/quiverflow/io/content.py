@@ -32,8 +32,9 @@ def has_data(values: Any, raster: Raster) -> Any:
 
 def as_image(values: Any, raster: Raster) -> Any:
     """Colours or intensities, without alpha."""
-    if (palette := raster.notes.palette) is not None:
-        return palette[:, :3].take(np.asarray(values), axis=0, mode="clip")
+    palette, colorful = raster.notes.palette, raster.notes.intent == "label"
+    if palette is not None and (colorful or raster.notes.picture):
+        return (palette[:, :3] if colorful else palette[:, 0]).take(np.asarray(values), axis=0, mode="clip")
     if raster.notes.alpha:
         return values[..., 0] if raster.channels == 2 else values[..., :-1]
     return values

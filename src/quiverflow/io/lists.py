@@ -43,7 +43,9 @@ def read_edges(path: Path, count: int, names: Sequence[str] | None = None) -> tu
         return edges, None
     weights = table.numbers([weight])[:, 0]
     if weights.min() < 0:
-        raise FileError(path, f"line {table.lines[weights.argmin()]} has a negative weight. Weights are at least 0.")
+        raise FileError(
+            path, f"line {table.lines[int(weights.argmin())]} has a negative weight. Weights are at least 0."
+        )
     return edges, weights
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ..checks import Array, require
-from .rasters import Notes, Raster, arrange, narrowed
+from .rasters import Notes, Raster, arrange, is_colorful, narrowed
 from .safety import FileError
 
 # The command checks each header against the memory that there is, so large scenes need not trip Pillow's fixed limit.
@@ -31,7 +31,9 @@ def open_picture(path: Path, key: str | None) -> Raster:
         # PNG's own getexif decodes every pixel.
         swap, down, across = _UPRIGHT.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1), (0, 1, 1))
         size = image.size if swap else image.size[::-1]
-        notes = Notes(palette=_palette(image), picture=True, alpha=channels in (2, 4), lossy=image.format != "PNG")
+        palette, lossy = _palette(image), image.format != "PNG"
+    intent = "label" if is_colorful(palette) else None
+    notes = Notes(palette=palette, intent=intent, picture=True, alpha=channels in (2, 4), lossy=lossy)
 
     def load() -> Array:
         if deep:

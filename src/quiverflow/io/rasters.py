@@ -49,6 +49,7 @@ class Raster:
     load: Callable[[], Array]
     tiles: Callable[[], Any] | None = None  # the same values as a Dask array, if the format can be read in parts
     notes: Notes = field(default_factory=Notes)
+    mask: "Raster | None" = None  # not zero where there is data
 
     @property
     def size(self) -> int:
@@ -73,6 +74,11 @@ class Raster:
 
 def spatial(axes: str) -> str:
     return "".join(letter for letter in axes if letter in "xyz")
+
+
+def is_colorful(palette: Array | None) -> bool:
+    """Whether there is a palette, and it is more than a ramp of greys."""
+    return palette is not None and bool((palette[:, :3] != palette[:, :1]).any())
 
 
 def if_clear(axes: str) -> str | None:

@@ -1,5 +1,6 @@
 """Keeping users' files safe: errors that name the file, checked destinations, atomic writes and the memory limit."""
 
+import logging
 import math
 import os
 import sys
@@ -31,6 +32,25 @@ def blaming(path: Path, failure: str = "it cannot be read, and may be damaged or
         raise FileError(path, "its text is not in UTF-8. Save it as UTF-8 ('CSV UTF-8' in Excel).") from error
     except Exception as error:
         raise FileError(path, f"{getattr(error, 'strerror', None) or f'{failure}: {error}'.rstrip('.')}.") from error
+
+
+@contextmanager
+def heeding(logger: str) -> Iterator[None]:
+    """Keep a library's log off the terminal, and stop at damage that it would only log before going on with a part."""
+
+    def inspect(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR or "corrupt" in record.getMessage():
+            complaints.append(record.getMessage())
+        return False
+
+    complaints: list[str] = []
+    logging.getLogger(logger).addFilter(inspect)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeFilter(inspect)
+        if complaints:
+            raise ValueError(complaints[0])
 
 
 def check_destinations(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..checks import Array, require
 from .rasters import Notes, Place, Raster, arrange, narrowed
-from .safety import FileError
+from .safety import FileError, heeding
 
 _UNITS = {"meter": "m", "mm": "mm", "micron": "um"}
 _VECTOR_INTENTS = ("vector", "displacement vector")
@@ -16,7 +16,8 @@ _VECTOR_INTENTS = ("vector", "displacement vector")
 
 def open_scan(path: Path, key: str | None) -> Raster:
     nibabel = require("nibabel", extra="formats")
-    image = nibabel.load(path)
+    with heeding("nibabel.global"):
+        image = nibabel.load(path)
     header, stored = image.header, tuple(map(int, image.shape))
     if not 2 <= len(stored) <= 5:
         raise FileError(path, f"it has shape {stored}. Scans with 2 to 5 axes are read.")

@@ -75,8 +75,9 @@ class Table:
         if not (with_commas := [column for column in columns if "," in joined[column]]):
             return
         cells = [(cell, row, c) for c in with_commas for row, cell in enumerate(self.columns[c]) if "," in cell]
-        if any("." in text for text in joined.values()):
-            cause = "but other numbers have decimal points. Use one decimal mark, and no thousands separators"
+        if pointed := [column for column in columns if "." in joined[column]]:
+            line, cell = next(pair for pair in zip(self.lines, self.columns[pointed[0]], strict=True) if "." in pair[1])
+            cause = f"with a comma, and line {line} has {cell!r}. Use one decimal mark, and no thousands separators"
         elif self.decimal != "," and all(_THOUSANDS.fullmatch(cell.strip()) for cell, _, _ in cells):
             cause = "whose comma could mark decimals or thousands. Use decimal points, and no thousands separators"
         else:
@@ -152,6 +153,10 @@ def as_table(path: Path, header: list[str], lines: list[int], rows: list[list[st
     """Refuse rows that have more cells than the header has names."""
     if not rows:
         raise FileError(path, "it has no rows of data.")
+    if 2 * sum(map(bool, header)) < max(sum(map(bool, row)) for row in rows[:5]):
+        raise FileError(
+            path, f"it starts with {header}, which names too few columns. Delete any title above the names."
+        )
     for line, row in zip(lines, rows, strict=True):
         if len(row) > len(header) and "".join(row[len(header) :]).strip():
             raise FileError(

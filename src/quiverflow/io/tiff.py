@@ -1,5 +1,6 @@
 """TIFF, through tifffile: stacks, ImageJ and OME spacing, and GeoTIFF tags."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -7,7 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..checks import Array, require
-from .rasters import Notes, Place, Raster, arrange, if_clear
+from .rasters import Notes, Place, Raster, arrange, if_clear, is_colorful
+from .safety import heeding
 
 _LETTERS = {"X": "x", "Y": "y", "Z": "z", "C": "c", "S": "c", "T": "b"}
 _PIXEL_SCALE, _TIEPOINT, _TRANSFORMATION, _NODATA = 33550, 33922, 34264, 42113
@@ -18,42 +20,53 @@ _MICRONS = {"nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 def open_tiff(path: Path, key: str | None) -> Raster:
     tifffile = require("tifffile", extra="formats")
-    with tifffile.TiffFile(path) as file:
-        series, page = file.series[0], file.series[0].keyframe
+    with heeding("tifffile"), tifffile.TiffFile(path) as file:
+        images = [series for series in file.series if not series.keyframe.is_mask]
+        if not images:
+            raise ValueError("it has no image")
+        first, notes = _open_series(path, file, images[0]), _notes(file, images[0].keyframe)
+        # GDAL keeps a mask of valid pixels in a page of its own.
+        masks = [_open_series(path, file, series) for series in file.series if series.keyframe.is_mask]
         # Writing a stack page by page makes each page a series of its own.
-        pages = len(file.series) > 1 and all(other.shape == page.shape for other in file.series)
-        shape, codes = ((len(file.series), *page.shape), "I") if pages else (series.shape, series.axes)
-        mapped = not pages and series.dataoffset is not None
-        notes = _notes(file, page)
-    axes = if_clear("".join(_LETTERS.get(code, "?") for code in codes))
+        paged = len(images) > 1 and not masks and all(other.shape == images[0].keyframe.shape for other in images)
+    if paged:
+        shape = (len(images), *first.shape)
+        return Raster(path, shape, first.dtype, None, lambda: tifffile.imread(path, key=slice(None)), notes=notes)
+    return replace(first, notes=notes, mask=masks[0] if masks else None)
+
+
+def _open_series(path: Path, file: Any, series: Any) -> Raster:
+    tifffile = require("tifffile", extra="formats")
+    index, mapped = file.series.index(series), series.dataoffset is not None
 
     def load() -> Array:
-        return tifffile.memmap(path, mode="r") if mapped else tifffile.imread(path, key=slice(None) if pages else None)
+        return tifffile.memmap(path, series=index, mode="r") if mapped else tifffile.imread(path, series=index)
 
     def tiles() -> Any:
         from . import stores
 
         if mapped:
             return stores.as_tiled(load())
-        return stores.as_tiled(
-            require("zarr", extra="scale").open(tifffile.imread(path, aszarr=True, level=0), mode="r")
-        )
+        zarr = require("zarr", extra="scale")
+        return stores.as_tiled(zarr.open(tifffile.imread(path, series=index, level=0, aszarr=True), mode="r"))
 
-    return Raster(path, shape, series.dtype, axes, load, None if pages else tiles, notes)
+    axes = if_clear("".join(_LETTERS.get(code, "?") for code in series.axes))
+    return Raster(path, series.shape, series.dtype, axes, load, tiles)
 
 
 def _notes(file: Any, page: Any) -> Notes:
     palette = None
-    if page.colormap is not None and page.photometric.name == "PALETTE":
+    if page.colormap is not None and page.samplesperpixel == 1:
         colors = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
         palette = np.column_stack([colors, np.full(len(colors), 255)]).astype(np.uint8)
     nodata = page.tags.valueof(_NODATA)
-    picture = page.photometric.name in ("RGB", "YCBCR") and page.dtype.kind == "u"
     return Notes(
         _geographic_place(page) or _microscope_place(file, page),
         nodata=None if nodata is None else float(nodata),
         palette=palette,
-        picture=picture,
+        # ImageJ colours intensities with a palette too.
+        intent="label" if is_colorful(palette) and not file.is_imagej else None,
+        picture=page.photometric.name in ("RGB", "YCBCR") and page.dtype.kind == "u",
         alpha=page.dtype.kind == "u" and tuple(page.extrasamples) in ((1,), (2,)),
         lossy=page.compression.name == "JPEG",
     )
