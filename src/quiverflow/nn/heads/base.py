@@ -3,6 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from quiverflow.checks import Array, as_count, as_number, check_choice
 from quiverflow.graphs import Graph
 from quiverflow.graphs.stencil import neighbour_numbers
 from quiverflow.nn.flows import flow
-from quiverflow.nn.heads.grids import Grid, box_offsets
+from quiverflow.nn.heads.grids import Grid, Offset, box_offsets
 from quiverflow.nn.heads.predictor import REACH, Contrasts, Predictor
 from quiverflow.nn.storage import load_module, save_module
 from quiverflow.tasks.resampling import is_coarser
@@ -97,8 +98,8 @@ class FlowHead(nn.Module, ABC):
         offsets, own = getattr(graph, "offsets", None), box_offsets(self.radius, self.ndim)
         if not offsets or any(getattr(graph, "periodic", ())) or not set(offsets) <= set(own):
             raise ValueError(
-                f"This {type(self).__name__} has weights for a grid with {self.ndim} axes and radius {self.radius}, not "
-                f"for {graph}. Pass no graph, or train a head with the ndim of your data."
+                f"This {type(self).__name__} has weights for a grid with {self.ndim} axes and radius {self.radius}, "
+                f"not for {graph}. Pass no graph, or train a head with the ndim of your data."
             )
         scores = -self._widened(torch.tensor(np.ascontiguousarray(costs), device=self.log_step.device))[None]
         self._check(scores)
@@ -140,38 +141,52 @@ class FlowHead(nn.Module, ABC):
     def _planes(self, scores: Tensor) -> Tensor:
         """Real planes to predict weights from. Scores that give the same state must give the same planes."""
 
-    def _run(self, scores: Tensor, guide: Tensor | None, *, log: bool) -> Tensor:
-        """The last state, or its logarithm, for checked scores of shape `(batch, *shape, ...)`."""
+    def _run(self, scores: Tensor, guide: Tensor | None, given: dict[str, Tensor], *, log: bool) -> Tensor:
+        """The last state, or its logarithm, for scores of shape `(batch, *shape, ...)`, made from those `given`."""
         self._check_guide(scores, guide)
-        with torch.autocast(scores.device.type, enabled=False):
-            scores = self._widened(scores)
-            precision = scores.real.dtype
-            if guide is not None:
-                guide, scores = guide.to(precision), self._resized(scores, guide.shape[2:])
-            grid = Grid(scores, self.ndim)
-            graph, log_step = grid.graph(self.radius), self.log_step.to(precision)
-            # Step lengths go into the weights, so that they get gradients while the number of steps stays fixed.
-            weights = self._weights(scores, guide, grid, grid.offsets(self.radius))
-            first, *later = (weights * log_step.exp().view(-1, *[1] * (self.ndim + 1))).unbind(1)
-            costs = scores * -(self.log_scale.to(precision).exp() / log_step.exp().mean())
-            options: dict[str, Any] = {"graph": graph, "method": "euler", "step": 1.0, "space": self.space}
-            state = flow(costs, weights=first, time=1 if later else self.steps, log=log or bool(later), **options)
-            for number, planes in enumerate(later, 1):
-                state = flow(log_initial=state, weights=planes, time=1, log=log or number < len(later), **options)
+        try:
+            with torch.autocast(scores.device.type, enabled=False):
+                return self._flow(self._widened(scores), guide, log)
+        except ValueError:
+            # The flow finds a NaN at no extra cost, but cannot say where it came from.
+            for name, tensor in (given | {"guide": guide} | dict(self.named_parameters())).items():
+                if tensor is not None and not tensor.isfinite().all():
+                    place = tuple((~tensor.isfinite()).nonzero()[0].tolist())
+                    raise ValueError(
+                        f"{name} has {tensor[place].item()} at {place}. Replace it or, if training has diverged, "
+                        "lower the learning rate."
+                    ) from None
+            raise
+
+    def _flow(self, scores: Tensor, guide: Tensor | None, log: bool) -> Tensor:
+        precision = scores.real.dtype
+        if guide is not None:
+            guide, scores = guide.to(precision), self._resized(scores, guide.shape[2:])
+        grid = Grid(scores, self.ndim)
+        graph, log_step = grid.graph(self.radius), self.log_step.to(precision)
+        # Step lengths go into the weights, so that they get gradients while the number of steps stays fixed.
+        weights = self._weights(scores, guide, grid, grid.offsets(self.radius))
+        first, *later = (weights * log_step.exp().view(-1, *[1] * (self.ndim + 1))).unbind(1)
+        costs = scores * -(self.log_scale.to(precision).exp() / log_step.exp().mean())
+        options: dict[str, Any] = {"graph": graph, "method": "euler", "step": 1.0, "space": self.space}
+        state = flow(costs, weights=first, time=1 if later else self.steps, log=log or bool(later), **options)
+        for number, planes in enumerate(later, 1):
+            state = flow(log_initial=state, weights=planes, time=1, log=log or number < len(later), **options)
         return state
 
-    def _weights(self, scores: Tensor, guide: Tensor | None, grid: Grid, offsets: Any) -> Tensor:
+    def _weights(self, scores: Tensor, guide: Tensor | None, grid: Grid, offsets: Sequence[Offset]) -> Tensor:
         """Weights that sum to 1 over `offsets`, of shape `(batch or 1, steps or 1, offsets, *shape)`."""
         precision, spread, own = scores.real.dtype, [1] * self.ndim, box_offsets(self.radius, self.ndim)
         # A short axis, or a coarse one, leaves some offsets out.
         kept = slice(None) if len(offsets) == len(own) else [own.index(offset) for offset in offsets]
-        stencil = self.log_stencil.to(precision)[:, kept]
+        sharpness = self.log_sharpness.to(precision).exp()[:, None]
+        # Distributed training fails on a parameter with no gradient, which the sharpness would be without a guide.
+        stencil = self.log_stencil.to(precision)[:, kept] + 0 * sharpness
         logarithms = stencil.view(1, *stencil.shape, *spread) + (grid.present(offsets) - 1) * _MISSING
         contrasts = None
         if guide is not None:
             contrasts = Contrasts.of_guide(guide if self.guide_mix is None else mixed(guide, self.guide_mix), grid)
-            sharpness = self.log_sharpness.to(precision).exp().view(-1, 1, *spread)
-            logarithms = logarithms - sharpness * contrasts.penalties(offsets)[:, None]
+            logarithms = logarithms - sharpness.view(-1, 1, *spread) * contrasts.penalties(offsets)[:, None]
         if self.predictor is not None:
             predicted = self.predictor(self._planes(scores) * self.log_scale.to(precision).exp(), contrasts, grid)
             logarithms = logarithms + predicted.unflatten(1, (-1, len(own)))[:, :, kept]

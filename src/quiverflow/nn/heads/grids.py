@@ -1,5 +1,6 @@
 """Neighbours and averages on a batch of planes, of shape `(batch, channels, *shape)`."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from quiverflow.nn.flows import flow
 Offset = tuple[int, ...]
 
 # Compiled code knows a graph only by its number, so none is ever dropped. They store nothing per vertex.
-_plain_graphs: dict[tuple[tuple[int, ...], int], Graph] = {}
+_kept_graph = functools.cache(grid_graph)
 
 
 def box_offsets(radius: int, ndim: int) -> list[Offset]:
@@ -25,7 +26,7 @@ def box_offsets(radius: int, ndim: int) -> list[Offset]:
 
 @torch.compiler.assume_constant_result
 def _plain_graph(radius: int, *shape: int) -> Graph:
-    return _plain_graphs.setdefault((shape, radius), grid_graph(shape, radius))
+    return _kept_graph(shape, radius)
 
 
 class Grid:
@@ -42,9 +43,9 @@ class Grid:
 
     def graph(self, radius: int) -> Graph:
         """The graph of a box, cut short on any axis that is no longer than `radius`."""
-        return (
-            _plain_graph(radius, *self.shape) if self.mask is None else grid_graph(self.shape, radius, mask=self.mask)
-        )
+        if self.mask is None:
+            return _plain_graph(radius, *self.shape)
+        return grid_graph(self.shape, radius, mask=self.mask)
 
     def average(self, planes: Tensor, radius: int) -> Tensor:
         """The mean over a box. A flow starts from minus that, and the engine is quicker at it than pooling."""
@@ -57,9 +58,12 @@ class Grid:
 
     def distances(self, planes: Tensor, offsets: Sequence[Offset]) -> Tensor:
         """A plane for each offset: the squared distance to that neighbour, or 0 if there is none."""
-        return torch.stack([squared_length(other - planes) for other in _shifted(planes, offsets)], 1) * self.present(
-            offsets
-        )
+        squares = [squared_length(other - planes) for other in _shifted(planes, offsets)]
+        return torch.stack(squares, 1) * self.present(offsets)
+
+    def masked(self, planes: Tensor) -> Tensor:
+        """Zero outside the mask, as a convolution takes them to be outside the grid."""
+        return planes if self.mask is None else planes * self.inside
 
 
 def squared_length(planes: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ class AssignmentFlow(FlowHead):
                 f"{self.ndim} spatial axes, or make the head with another n_classes or ndim."
             )
         scores = logits if self.n_classes > 1 else torch.cat([torch.zeros_like(logits), logits], 1)
-        result = self._run(scores.movedim(1, -1), guide, log=True).movedim(-1, 1)
+        result = self._run(scores.movedim(1, -1), guide, {"logits": logits}, log=True).movedim(-1, 1)
         result = result if self.n_classes > 1 else result[:, 1:] - result[:, :1]
         result = result.contiguous() if logits.is_contiguous() else result
         return result if torch.is_autocast_enabled(logits.device.type) else result.to(logits.dtype)
@@ -91,7 +91,7 @@ class MatrixFlow(FlowHead):
         if not isinstance(scores, Tensor):
             raise TypeError("scores must be a tensor. For NumPy arrays, pass this head to a task as model=.")
         self._check(scores)
-        return self._run(scores, guide, log=False)
+        return self._run(scores, guide, {"scores": scores}, log=False)
 
     def _check(self, scores: Tensor) -> None:
         state = (self.size,) if self.space == "ball" else (self.size, self.size)

@@ -6,6 +6,7 @@ guide's unit and a matrix's basis make no difference.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from quiverflow.nn.heads.grids import Grid, Offset, squared_length
 
 _BLUR, _SURROUNDINGS = 2, 4  # radii
 _FLAT = 1e-2  # a squared difference between scores that counts for nothing
+_TYPICAL = 0.3  # the value of a feature in plain noise
 
 REACH = _SURROUNDINGS + 3
 """How far away the inputs of a weight can lie: the surroundings, one difference and two convolutions."""
@@ -52,6 +54,8 @@ class Predictor(nn.Module):
         layer = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[ndim - 1]
         self.first, self.second = layer(4 * ndim + 2, hidden, 3), layer(hidden, outputs, 3, bias=False)
         nn.init.normal_(self.first.weight, std=2 / math.sqrt(self.first.weight[0].numel()))
+        # The guide's features come last. A head that never trains on them must not react to them at random.
+        nn.init.zeros_(self.first.weight[:, -2 * ndim :])
         nn.init.zeros_(self.second.weight)
 
     def forward(self, scores: Tensor, guide: Contrasts | None, grid: Grid) -> Tensor:
@@ -60,10 +64,12 @@ class Predictor(nn.Module):
         features = [*contrasts.features(blurred), usual / (usual + 1), signal / (signal + usual)]
         if guide is not None:
             features += guide.features(grid.average(guide.planes, _BLUR))
-        return _convolve(self.second, _convolve(self.first, (torch.cat(features, 1) - 0.3) * grid.inside).relu())
+        # With so few channels, convolutions are quicker if those lie last in memory.
+        inputs = grid.masked(torch.cat(features, 1) - _TYPICAL).movedim(1, -1).contiguous().movedim(-1, 1)
+        return _convolve(self.second, grid.masked(_convolve(self.first, inputs).relu())).contiguous()
 
 
-def _convolve(layer: nn.Module, planes: Tensor) -> Tensor:
+def _convolve(layer: Any, planes: Tensor) -> Tensor:
     """Apply a layer in the precision of `planes`, and to as many channels as they have."""
     convolution = (functional.conv1d, functional.conv2d, functional.conv3d)[planes.ndim - 3]
     bias = None if layer.bias is None else layer.bias.to(planes.dtype)
