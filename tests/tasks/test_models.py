@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -33,6 +34,12 @@ def test_a_task_with_a_model_is_that_flow(scene):
     assert_allclose(abs(np.vecdot(axes, reference(-outer(scene.vectors)).vectors)), 1, atol=1e-4)
 
 
+def test_a_model_runs_in_tiles(scene):
+    lazy = qf.refine_labels(da.from_array(scene.logits, 9), kind="logits", model=Uniform()).probabilities
+    assert lazy.npartitions > 4
+    assert_allclose(lazy.compute(), reference(-scene.logits).state, atol=1e-5)
+
+
 def test_strength_scales_the_time_and_zero_returns_the_input(scene):
     result = qf.refine_labels(scene.logits, kind="logits", model=Uniform(), strength=2)
     assert_allclose(result.probabilities, reference(-scene.logits, time=4).state, atol=1e-5)
@@ -61,9 +68,13 @@ def test_a_model_sees_no_masked_vertex(scene, graph):
 def test_a_model_that_breaks_the_protocol_is_refused(scene):
     class Short(Uniform):
         def edge_weights(self, graph, costs, guide):
-            return np.ones(3)
+            return np.ones((3, len(graph.edges)))
 
-    with pytest.raises(ValueError, match=r"returned shape \(3,\)"):
+    with pytest.raises(ValueError, match=r"returned shape \(3, "):
         qf.refine_labels(scene.probabilities, model=Short())
+    model = Uniform()
+    model.space = "simplex"
+    with pytest.raises(ValueError, match="made for space='simplex'"):
+        qf.smooth_directions(scene.vectors, model=model)
     with pytest.raises(TypeError, match="has no edge_weights"):
         qf.refine_labels(scene.probabilities, model="head.safetensors")

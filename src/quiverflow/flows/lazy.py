@@ -11,7 +11,7 @@ import numpy as np
 from quiverflow.checks import Array, check_shape
 from quiverflow.flows.result import SHARES, FlowResult
 from quiverflow.flows.tiling import Tile, as_lazy, extent, is_lazy, map_tiles, relocating, within
-from quiverflow.graphs import Graph, grid_graph
+from quiverflow.graphs import grid_graph
 from quiverflow.graphs.box import UniformGrid
 from quiverflow.graphs.stencil import Stencil
 
@@ -25,7 +25,7 @@ class LazyFlowResult:
     Each array runs the flow for itself when it is computed.
     """
 
-    graph: Graph
+    graph: UniformGrid | Stencil
     _flow: Callable[..., FlowResult]
     _name: str
     _values: Any
@@ -56,17 +56,12 @@ class LazyFlowResult:
 
     def _array(self, name: str) -> Any:
         graph, ndim, probe = self.graph, len(self.graph.shape), _vertices_first(self._probes[-1], name)
-        arrays, template, wrapped = [self._values, graph.mask, None], None, [0] * ndim
         if isinstance(graph, Stencil):
-            arrays[2], template = (
-                graph.layout(graph.stored.shape[1], graph.stored.dtype).unpack(graph.stored)[0],
-                graph.offsets,
-            )
+            weights = graph.layout(graph.stored.shape[1], graph.stored.dtype).unpack(graph.stored)[0]
+            arrays, wrapped = [self._values, graph.mask, weights], [0] * ndim
         else:
-            template, wrapped = (
-                graph.taps,
-                [margin * wraps for margin, wraps in zip(self.halo, graph.periodic, strict=True)],
-            )
+            arrays, wrapped = [self._values, graph.mask, None], np.multiply(self.halo, graph.periodic).tolist()
+        template = graph.offsets if isinstance(graph, Stencil) else graph.taps
         for axis, (length, margin) in enumerate(zip(graph.shape, wrapped, strict=True)):
             if margin:
                 places = np.arange(-margin, length + margin) % length
@@ -76,10 +71,7 @@ class LazyFlowResult:
         size = 5 * self._probes[-1].state.nbytes + 2 * probe.nbytes
         output = probe.shape[ndim:], probe.dtype
         [result] = map_tiles(run, arrays, halo=self.halo, vertex_bytes=size, outputs=[output])
-        if any(wrapped):
-            result = result[
-                tuple(slice(margin, margin + length) for margin, length in zip(wrapped, graph.shape, strict=True))
-            ]
+        result = result[tuple(map(slice, wrapped, np.add(wrapped, graph.shape)))]
         return np.moveaxis(result, ndim, 0) if name == "states" else result
 
     def __repr__(self) -> str:
@@ -128,7 +120,7 @@ def faded_halo(taps: Array, growth: float, evaluations: int) -> int:
     return radius + min(radius * evaluations, math.ceil(bound))
 
 
-def _spreads(graph: Any) -> list[Array]:
+def _spreads(graph: UniformGrid | Stencil) -> list[Array]:
     """The weights along each axis. Where they vary from place to place, all of it is put on the farthest neighbour."""
     if isinstance(graph, UniformGrid) and graph.mask is None:
         return list(graph.taps)

@@ -126,18 +126,19 @@ def map_tiles(
         return source
 
     name = f"quiverflow-{tokenize(function, arrays, chunks, halo)}"
-    layer = {
+    layer: dict[Any, Any] = {
         (name, *index): Task(
             (name, *index), _Call(function, tile, len(tiles) == 1), *(block(s, index) for s in sources)
         )
         for index, tile in tiles.items()
     }
-    graph = HighLevelGraph.from_collections(name, layer, [s for s in sources if isinstance(s, da.Array)])
+    needed: list[Any] = [source for source in sources if isinstance(source, da.Array)]
+    graph = HighLevelGraph.from_collections(name, layer, needed)
     results = []
     for number, (trailing, dtype) in enumerate(outputs):
         part = f"output{number}-{name}"
         keys = {index: (part, *index, *[0] * len(trailing)) for index in tiles}
-        picks = {key: Task(key, _pick, TaskRef((name, *index)), number) for index, key in keys.items()}
+        picks: dict[Any, Any] = {key: Task(key, _pick, TaskRef((name, *index)), number) for index, key in keys.items()}
         picked = HighLevelGraph({**graph.layers, part: picks}, {**graph.dependencies, part: {name}})
         results.append(da.Array(picked, part, (*chunks, *((length,) for length in trailing)), dtype=dtype))
     return results
@@ -185,7 +186,7 @@ class _Stored:
 
     @classmethod
     def behind(cls, array: Any) -> "_Stored | None":
-        layers, name, order = array.dask.layers, array.name, range(array.ndim)
+        layers, name, order = array.dask.layers, array.name, list(range(array.ndim))
         while name.startswith("transpose-") and hasattr(layer := layers.get(name), "output_indices"):
             name, indices = layer.indices[0]
             order = [indices.index(layer.output_indices[axis]) for axis in order]

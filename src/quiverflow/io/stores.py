@@ -132,7 +132,8 @@ def save(arrays: Mapping[Path, Any], *, job: Any, progress: Progress | None = No
     identity = hashlib.sha256(json.dumps([__version__, job], sort_keys=True, default=str).encode()).hexdigest()
     for path in arrays:
         _check_replaceable(path)
-    name, writes, total, stores, lazies = f"write-{os.urandom(16).hex()}", {}, 0, {}, []
+    name, total, stores, lazies = f"write-{os.urandom(16).hex()}", 0, {}, []
+    writes: dict[Any, Any] = {}
     for path, given in arrays.items():
         lazy = given if is_lazy(given) else da.from_array(given, _CHUNK_BYTES, name=False)
         stores[path] = store = _begin(path, lazy, identity)

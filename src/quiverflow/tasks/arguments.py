@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from quiverflow.flows.tiling import Window, as_lazy, is_lazy, relocating
 from quiverflow.graphs import Graph
 
 _MANY_CHANNELS = 24
+
+
+class AxisOptions(NamedTuple):
+    """The arguments that say what the axes mean, as the user gave them."""
+
+    channel_axis: Any
+    batch_axis: Any
+    spacing: Any
+    graph: Any
 
 
 @dataclass(frozen=True)
@@ -75,14 +84,13 @@ class Domain:
         return relocating(move)
 
 
-def read_input(
-    given: Any, name: str, *, depth: int, channel_axis: Any, batch_axis: Any, spacing: Any, graph: Any, hint: str = ""
-) -> tuple[Domain, Any, Any]:
+def read_input(given: Any, name: str, axes: AxisOptions, *, depth: int, hint: str = "") -> tuple[Domain, Any, Any]:
     """Work out the domain from a task's main input, which has `depth` axes at each vertex.
 
     Returns:
         The domain, the values in our order of axes, and where they are not masked (None if everywhere).
     """
+    channel_axis, batch_axis, spacing, graph = axes
     values, hidden = _unmasked(given, name)
     ndim = values.ndim - depth
     if ndim < 1 + (batch_axis is not None):

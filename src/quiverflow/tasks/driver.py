@@ -19,6 +19,8 @@ from quiverflow.tasks.results import Chosen
 WORKING_BYTES = 2 << 30
 """An array in memory is cut into tiles where running it whole would take more than this."""
 
+_WEIGHT_BYTES = 400, 400, 1200  # of the automatic weights at one vertex, by the number of axes
+
 LIMIT = 1e30
 """The largest input, which leaves float32 room for sums and differences."""
 
@@ -27,6 +29,7 @@ class Task(ABC):
     """How one kind of input enters the flow, and how its result is read. A task sees one window at a time."""
 
     kind: ClassVar[Literal["labels", "field"]]
+    needs_sample: ClassVar[bool] = False  # for `fitted`, even when the settings are given
     dtype: np.dtype
 
     @property
@@ -54,6 +57,14 @@ class Task(ABC):
     def fitted(self, samples: Sequence[Sample], domain: Domain, *, choosing: bool) -> "Task":
         """The task for one item, after a look at its sample windows."""
         return self
+
+    def is_settled(self) -> bool:
+        """Whether this narrowed task needs no flow, because `decode` can tell its result from zeros."""
+        return False
+
+    def before_tiling(self, values: Array, mask: Array | None, halo: Sequence[int]) -> Array:
+        """The values to cut into tiles, while all of them are still in view."""
+        return values
 
     def run_model(self, flow: models.ModelFlow, encoded: Array) -> Array:
         """What the automatic procedure would return for `encoded`, but from a model's flow."""
@@ -111,23 +122,26 @@ class _Job:
 
     @property
     def halo(self) -> tuple[int, ...]:
-        reach = (
-            models.reach(self.options.model, self.options.strength) if self.settings is None else self.settings.reach
-        )
+        reach = models.reach(self.options.model) if self.settings is None else self.settings.reach
         return (reach,) * len(self.domain.shape)
 
     def vertex_bytes(self, task: Task) -> float:
-        return automatic_bytes(task.planes, task.dtype.itemsize, len(self.domain.shape))
+        """The peak memory of one vertex, from input to result."""
+        ndim = len(self.domain.shape)
+        weights = models.vertex_bytes(self.options.model, ndim) if self.settings is None else _WEIGHT_BYTES[ndim - 1]
+        return task.planes * (16 + 2 * task.dtype.itemsize) + weights
 
     def __call__(self, tile: Tile, *arrays: Any) -> Sequence[Array]:
         results = [np.empty((*extent(tile.core), *trailing), dtype) for trailing, dtype in self.task.outputs]
-        pending = [tile]
+        given, pending = Sample(*arrays), [tile]
         while pending:
             part = pending.pop()
-            sample = Sample(*(None if array is None else array[within(part.window, tile.window)] for array in arrays))
+            sample = _select(given, within(part.window, tile.window))
             task = self.task.narrowed(sample.values, sample.mask)
             if halves := self._halves(part, task):
                 pending += halves
+                if part == tile and self.options.strength:
+                    given = given._replace(values=task.before_tiling(given.values, given.mask, self.halo))
             elif part == tile:
                 return self._solve(task, part, sample)
             else:
@@ -151,7 +165,7 @@ class _Job:
         core, domain = within(tile.core, tile.window), self.domain
         encoded = _encode(task, sample, domain, self.item, tile.window)
         mask = None if sample.mask is None else sample.mask[core]
-        if mask is not None and not mask.any():
+        if (mask is not None and not mask.any()) or task.is_settled():
             refined = np.zeros(encoded.values.shape, task.dtype)
         elif self.settings is not None:
             refined = automatic.run(encoded, self.settings, spacing=domain.spacing, graph=domain.graph)
@@ -159,11 +173,6 @@ class _Job:
             flow = models.ModelFlow(self.options.model, self.options.strength, domain, encoded.guide, encoded.mask)
             refined = task.run_model(flow, _zero_outside(encoded.values, encoded.mask))
         return task.decode(refined[core].astype(task.dtype, copy=False), sample.values[core], mask)
-
-
-def automatic_bytes(planes: int, itemsize: int, ndim: int) -> float:
-    """The peak memory of one vertex, from input to result."""
-    return planes * (16 + 2 * itemsize) + 400 * max(1, 2 * ndim - 3)
 
 
 def solve(task: Task, domain: Domain, sample: Sample, options: Options) -> tuple[list[Any], Chosen]:
@@ -195,6 +204,8 @@ def _plan(task: Task, domain: Domain, sample: Sample, item: int, options: Option
     """Look at the sample windows of one item, which are the same in memory and on Dask, and choose its settings."""
     settings = options.given(task, item, domain.batch or 1)
     choosing = settings is None and (options.model is None or options.strength == 0)
+    if not (choosing or task.needs_sample):
+        return _Job(task, domain, item, settings, options)
     windows = [Tile.whole(domain.shape).window] if domain.graph is not None else _windows(domain.shape, sample.mask)
     samples = [Sample(*arrays) for arrays in read_windows(sample, windows)]
     task = task.fitted(samples, domain, choosing=choosing)
@@ -238,8 +249,8 @@ def _encode(task: Task, sample: Sample, domain: Domain, item: int, window: Windo
     return Sample(encoded, guide, None if mask is None or mask.all() else mask)
 
 
-def _select(sample: Sample, item: int) -> Sample:
-    return Sample(*(None if array is None else array[item] for array in sample))
+def _select(sample: Sample, index: int | Window) -> Sample:
+    return Sample._make(None if array is None else array[index] for array in sample)
 
 
 def _zero_outside(values: Array, mask: Array | None) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from quiverflow.checks import as_number
 from quiverflow.graphs import Graph
-from quiverflow.tasks.arguments import Domain, check_channels_last, read_input, read_mask
+from quiverflow.tasks.arguments import AxisOptions, Domain, check_channels_last, read_input, read_mask
 from quiverflow.tasks.automatic import Sample
 from quiverflow.tasks.driver import Options, Task, float_dtype, solve
 from quiverflow.tasks.models import Model
@@ -54,8 +54,8 @@ def smooth_directions(
         ValueError: If the signs look random, as those of normals from PCA do. `smooth_axes` is for those.
     """
     options, depth = Options(strength, effort, settings, model), int(channel_axis is not None)
-    axes = {"channel_axis": channel_axis, "batch_axis": batch_axis, "spacing": spacing, "graph": graph}
-    domain, values, visible = read_input(vectors, "vectors", depth=depth, **axes)
+    axes = AxisOptions(channel_axis, batch_axis, spacing, graph)
+    domain, values, visible = read_input(vectors, "vectors", axes, depth=depth)
     is_complex = values.dtype.kind == "c"
     if depth:
         check_channels_last(values, "vectors", domain, channel_axis)
@@ -87,8 +87,8 @@ def smooth_axes(
         A result with `.settings` and unit `.vectors`, each with the sign or phase of its input.
     """
     options = Options(strength, effort, settings, model)
-    axes = {"channel_axis": channel_axis, "batch_axis": batch_axis, "spacing": spacing, "graph": graph}
-    domain, values, visible = read_input(vectors, "vectors", depth=int(channel_axis is not None), **axes)
+    axes = AxisOptions(channel_axis, batch_axis, spacing, graph)
+    domain, values, visible = read_input(vectors, "vectors", axes, depth=int(channel_axis is not None))
     if channel_axis is None or values.shape[-1] == 1:
         raise ValueError(
             "vectors has one channel, and nothing is left of it once its sign or phase is ignored. "
@@ -125,8 +125,8 @@ def principal_axes(
             f"tensors has shape {shape}. Its last two axes must hold square matrices of size 2 or more. "
             "Arrange six components as 3×3 matrices, or use qf.smooth_axes for vectors."
         )
-    axes = {"channel_axis": -1, "batch_axis": batch_axis, "spacing": spacing, "graph": graph}
-    domain, values, visible = read_input(tensors, "tensors", depth=2, **axes)
+    axes = AxisOptions(-1, batch_axis, spacing, graph)
+    domain, values, visible = read_input(tensors, "tensors", axes, depth=2)
     return FieldResult(*_smooth(_axes_task(values, "tensors"), domain, values, visible, mask, options))
 
 
@@ -153,8 +153,8 @@ def smooth_angles(
         and otherwise from 0 to `period`.
     """
     options, period = Options(strength, effort, settings, model), as_number(period, "period", positive=True)
-    axes = {"channel_axis": None, "batch_axis": batch_axis, "spacing": spacing, "graph": graph}
-    domain, values, visible = read_input(angles, "angles", depth=0, **axes)
+    axes = AxisOptions(None, batch_axis, spacing, graph)
+    domain, values, visible = read_input(angles, "angles", axes, depth=0)
     if values.dtype.kind == "c":
         raise TypeError(
             f"angles must be real, not {values.dtype}. Pass np.angle(image), "

@@ -13,7 +13,7 @@ from quiverflow.checks import Array, check_choice, check_shape
 from quiverflow.flows.tiling import Tile, is_lazy, map_tiles
 from quiverflow.graphs import Graph
 from quiverflow.tasks import driver, resampling
-from quiverflow.tasks.arguments import Domain, check_channels_last, read_guide, read_input, read_mask
+from quiverflow.tasks.arguments import AxisOptions, Domain, check_channels_last, read_guide, read_input, read_mask
 from quiverflow.tasks.automatic import Sample
 from quiverflow.tasks.driver import Options, float_dtype, solve
 from quiverflow.tasks.models import Model
@@ -67,8 +67,8 @@ def refine_labels(
     if unknown is not None and (kind != "labels" or not isinstance(unknown, Real)):
         raise ValueError(f'unknown is {unknown!r}. It must be a number, and is for a label map with kind="labels".')
     depth = int(kind != "labels" and channel_axis is not None)
-    axes = {"channel_axis": channel_axis, "batch_axis": batch_axis, "spacing": spacing, "graph": graph}
-    coarse, values, visible = read_input(scores, kind, depth=depth, hint=_HINT * depth, **axes)
+    axes = AxisOptions(channel_axis, batch_axis, spacing, graph)
+    coarse, values, visible = read_input(scores, kind, axes, depth=depth, hint=_HINT * depth)
     if values.dtype.kind == "c":
         raise TypeError(f"{kind} must be real, not {values.dtype}. Pass the real part or the modulus.")
     if depth and kind != "probabilities":
@@ -143,13 +143,13 @@ def _refine_map(task: LabelMap, domain: Domain, sample: Sample, options: Options
     """Refine a label map. Its probabilities wait until they are asked for, unless they are small."""
     lazy = any(map(is_lazy, sample))
     classes = None if lazy and options.model is None else _all_classes(task, sample)
-    if options.model is not None:
+    if classes is not None and options.model is not None:
         task = dataclasses.replace(task, carried=classes, fixed=True)
     if classes is not None and 4 * len(classes) * math.prod(sample.values.shape) < driver.WORKING_BYTES / 4:
         (labels, probabilities), chosen = solve(dataclasses.replace(task, reported=classes), domain, sample, options)
         return LabelResult(labels, chosen, (classes, probabilities))
     (labels,), chosen = solve(task, domain, sample, options)
-    kept = Sample(*(array.copy() if isinstance(array, np.ndarray) else array for array in sample))
+    kept = Sample._make(array.copy() if isinstance(array, np.ndarray) else array for array in sample)
     again = options if chosen is None else Options(1, "default", chosen, None)
     return LabelResult(labels, chosen, partial(_soft_map, task, domain, kept, again))
 

@@ -1,6 +1,5 @@
 """Running a task with weights from a model, such as a trained module of `qf.nn`, in place of the automatic ones."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,7 +8,6 @@ import numpy as np
 from quiverflow.checks import Array, as_count, as_floats, as_number
 from quiverflow.flows import flow
 from quiverflow.graphs import Graph, grid_graph
-from quiverflow.graphs.sparse import SparseGraph
 from quiverflow.tasks.arguments import Domain
 
 LOWEST_LOGIT = -20.0
@@ -20,8 +18,9 @@ class Model(Protocol):
     """Anything that gives a task its weights.
 
     The task starts at `A = -Ω D` with the first weights, and takes `steps` Euler steps to `strength * time`.
-    Two more attributes are optional: `cost_scale` multiplies D, and `reach` says how many pixels away the inputs of
-    one weight can lie, if that is more than `radius`. Large inputs are tiled, so the weights must be local.
+    Three more attributes are optional. `cost_scale` multiplies D. `space` is "simplex", "ball" or "matrices", and
+    other tasks refuse the model. `reach` says how many pixels away the inputs of one weight can lie, if that is more
+    than `radius`: large inputs are tiled, so the weights must be local.
 
     Attributes:
         radius: The radius of the grid graph, unless the user passes a graph.
@@ -54,6 +53,11 @@ def reach(model: Model) -> int:
     return int(model.radius * (model.steps + 1) + getattr(model, "reach", model.radius))
 
 
+def vertex_bytes(model: Model, ndim: int) -> int:
+    """The memory that one vertex's weights may take, as the model returns them and as the engine stores them."""
+    return int((2 * model.radius + 1) ** ndim * (8 * model.steps + 32))
+
+
 @dataclass(frozen=True)
 class ModelFlow:
     """A model's flow on one window."""
@@ -66,29 +70,25 @@ class ModelFlow:
 
     def __call__(self, costs: Array, space: str) -> Array:
         """The final state, which is zero outside the mask."""
-        model, graph = self.model, self._graph(costs)
-        guide = self.guide if self.guide is None or self.mask is None else np.where(self.mask[..., None], self.guide, 0)
-        weights = self._checked(model.edge_weights(graph, costs, guide), len(graph.edges))
-        pattern = SparseGraph.of(graph.to_scipy(), graph.shape).pattern
-        graphs = [SparseGraph(graph.shape, pattern, row[None], graph.mask) for row in weights]
-        length = self.strength * float(model.time) / len(graphs)
-        options: dict[str, Any] = {"time": length, "method": "euler", "step": length * len(graphs) / model.steps}
+        model, graph, mask = self.model, self._graph(costs), self.mask
+        if (own := getattr(model, "space", space)) != space:
+            raise ValueError(f"The model was made for space={own!r}, and this task runs in {space!r}. Pass another.")
+        guide = self.guide if self.guide is None or mask is None else np.where(mask[..., None], self.guide, 0)
+        graphs = [graph.with_weights(row) for row in self._checked(model.edge_weights(graph, costs, guide))]
+        time = self.strength * float(model.time)
+        options: dict[str, Any] = {"time": time / len(graphs), "method": "euler", "step": time / model.steps or None}
         result = flow(costs * float(getattr(model, "cost_scale", 1)), graphs[0], space=space, **options)
         for later in graphs[1:]:
             result = flow(initial=result, graph=later, **options)
-        state = result.state
-        return (
-            state
-            if self.mask is None
-            else state * self.mask.reshape(*graph.shape, *[1] * (state.ndim - self.mask.ndim))
-        )
+        if mask is not None:
+            result.state[~mask] = 0
+        return result.state
 
     def _graph(self, costs: Array) -> Graph:
         domain = self.domain
         if domain.graph is None:
-            return grid_graph(
-                costs.shape[: len(domain.shape)], self.model.radius, mask=self.mask, spacing=domain.spacing
-            )
+            shape = costs.shape[: len(domain.shape)]
+            return grid_graph(shape, self.model.radius, mask=self.mask, spacing=domain.spacing)
         if self.mask is None:
             return domain.graph
         matrix, inside = domain.graph.to_scipy(), self.mask.ravel()
@@ -96,13 +96,11 @@ class ModelFlow:
         matrix.eliminate_zeros()
         return Graph.from_scipy(matrix, shape=domain.shape)
 
-    def _checked(self, given: Any, edges: int) -> Array:
-        weights = as_floats(given, "The model's weights")
-        if weights.shape not in ((edges,), (1, edges), (self.model.steps, edges)):
+    def _checked(self, given: Any) -> Array:
+        weights = np.atleast_2d(as_floats(given, "The model's weights"))
+        if weights.ndim != 2 or len(weights) not in (1, self.model.steps):
             raise ValueError(
-                f"model.edge_weights returned shape {weights.shape}, not ({edges},) or ({self.model.steps}, {edges}). "
-                "Return one weight for each row of graph.edges."
+                f"model.edge_weights returned shape {weights.shape}, not (E,) or ({self.model.steps}, E). "
+                "Return one weight for each row of graph.edges, once or for each step."
             )
-        if not math.isfinite(weights.sum()):
-            raise ValueError("model.edge_weights returned NaN or infinity. Check the model's parameters.")
-        return np.ascontiguousarray(weights.reshape(-1, edges))
+        return weights

@@ -92,7 +92,7 @@ class LabelMap(Task):
         carried: The classes that the flow carries: those of one window, unless they are `fixed`.
     """
 
-    kind = "labels"
+    kind, needs_sample = "labels", True
     label_dtype: np.dtype
     unknown: Any
     reported: Array | None = None
@@ -134,6 +134,21 @@ class LabelMap(Task):
         """Expect, of any tile, the classes of the busiest sample window."""
         return max((self.narrowed(sample.values, sample.mask) for sample in samples), key=lambda task: task.planes)
 
+    def is_settled(self) -> bool:
+        return not len(self.carried) or (len(self.carried) == 1 and self.unknown is None)
+
+    def before_tiling(self, values: Array, mask: Array | None, halo: Sequence[int]) -> Array:
+        """Give the middle of each wide hole its nearest label, which a tile there would not see."""
+        if self.unknown is None or not (known := np.asarray(self.known(values, mask))).any():
+            return values
+        from scipy import ndimage
+
+        far = ~ndimage.maximum_filter(known, [margin | 1 for margin in halo]) & (True if mask is None else mask)
+        if not far.any():
+            return values
+        nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
+        return np.where(far, values[tuple(nearest)], values)
+
     def check(self, values: Array, known: Array | None, name: str) -> None:
         """Refuse votes that are not whole numbers."""
         if self.label_dtype.kind == "f":
@@ -153,25 +168,25 @@ class LabelMap(Task):
                 "If this is an image rather than a label map, use qf.segment."
             )
         rows = np.full((count + 1, self.planes), -np.inf, self.dtype)
-        rows[range(count), range(count)] = rows[count, : max(count, 1)] = 0
+        rows[range(count), range(count)] = rows[count] = 0
         index = np.searchsorted(self.carried, values)
         return rows.take(index if known is None else np.where(known, index, count), axis=0)
 
     def decode(self, refined: Array, values: Array, mask: Array | None) -> Sequence[Array]:
         count = len(self.carried)
         labels = values.astype(self.label_dtype)
+        decided = True if mask is None else mask
         if count:
             best = refined[..., :count].argmax(-1)
-            decided = True if mask is None else mask
-            if self.unknown is not None and count > 1:
-                decided = decided & (best != refined.argmin(-1))
+            if self.unknown is not None:
+                # Equal probabilities mean that no vote arrived.
+                decided = decided & ((best > 0) | (refined[..., 0] > refined.min(-1)))
             np.copyto(labels, self.carried[best], where=decided)
         if self.reported is None:
             return [labels]
         if count == len(self.reported) > 1:
             return labels, np.ascontiguousarray(refined)
         probabilities = np.zeros((*labels.shape, len(self.reported)), self.dtype)
-        single = np.ones(labels.shape) if mask is None else mask
-        soft = refined[..., :count] if count != 1 else single[..., None]
+        soft = refined[..., :count] if count != 1 else ((labels == self.carried) & decided)[..., None]
         probabilities[..., np.searchsorted(self.reported, self.carried)] = soft
         return labels, probabilities

@@ -9,7 +9,7 @@ import numpy as np
 from quiverflow.checks import as_count, as_floats, check_finite
 from quiverflow.flows.tiling import Tile, is_lazy
 from quiverflow.graphs import Graph
-from quiverflow.tasks.arguments import Domain, check_channels_last, read_input, read_mask, read_plane
+from quiverflow.tasks.arguments import AxisOptions, Domain, check_channels_last, read_input, read_mask, read_plane
 from quiverflow.tasks.automatic import Sample
 from quiverflow.tasks.colours import Prototypes, cluster, typical_colours
 from quiverflow.tasks.driver import LIMIT, Options, float_dtype, solve
@@ -56,9 +56,9 @@ def segment(
         raise TypeError("Pass exactly one of seeds, prototypes and n_classes.")
     plain = graph is None and spacing is None and batch_axis is None
     depth = int(channel_axis is not None and not (plain and np.ndim(image) == 2))
-    axes = {"channel_axis": channel_axis, "batch_axis": batch_axis, "spacing": spacing, "graph": graph}
+    axes = AxisOptions(channel_axis, batch_axis, spacing, graph)
     domain, values, visible = read_input(
-        image, "image", depth=depth, hint="If it is grey, pass channel_axis=None." * depth, **axes
+        image, "image", axes, depth=depth, hint="If it is grey, pass channel_axis=None." * depth
     )
     if values.dtype.kind == "c":
         raise TypeError(f"image must be real, not {values.dtype}. Pass its modulus, or its two parts as channels.")
@@ -106,7 +106,7 @@ def _from_seeds(domain: Domain, sample: Sample, seeds: Any, unknown: Any, option
     if not isinstance(unknown, Real):
         raise TypeError(f"unknown must be a number, not {unknown!r}.")
     marks, usable = LabelMap(seeds.dtype, unknown), read_mask(None, domain, mask, visible)
-    classes, known = marks.classes_in(seeds, usable), marks.known(seeds, usable)
+    classes, known = marks.classes_in(seeds, usable), np.asarray(marks.known(seeds, usable))
     with domain.locating(Tile.whole(seeds.shape).window):
         check_finite(image, "image", mask, limit=LIMIT)
         marks.check(seeds, known, "seeds")

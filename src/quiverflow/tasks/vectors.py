@@ -56,7 +56,7 @@ class Directions(Task):
 class Angles(Task):
     """Angles, as directions in the plane. Results are `centred` on 0, or else positive."""
 
-    kind = "field"
+    kind, needs_sample = "field", True
     period: float
     dtype: np.dtype
     centred: bool = False
