@@ -62,12 +62,12 @@ def accuracy():
 
 
 def seconds(function, *arguments):
-    return min(timeit.repeat(lambda: function(*arguments), number=1, repeat=3))
+    return min(timeit.repeat(lambda: function(*arguments), number=1, repeat=5))
 
 
 def speed():
     print(f"Milliseconds: ours, {', '.join(PEERS)}")
-    for clean in data.camera()[:128, :128], data.camera(), data.astronaut(), np.tile(data.camera(), (2, 3)):
+    for clean in data.camera()[::4, ::4], data.camera(), data.astronaut(), np.tile(data.camera(), (2, 3)):
         noisy = np.random.default_rng(0).normal(clean / 255, 0.1).astype(np.float32)
         times = [seconds(qf.smooth_patches, noisy), *(seconds(peer, noisy, 0.1, 0.8) for peer in PEERS.values())]
         print(f"{noisy.shape!s:16}", np.round(1000 * np.array(times), 1), flush=True)

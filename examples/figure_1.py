@@ -26,6 +26,7 @@ y, x = np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2
 wedges = np.floor(np.arctan2(y, x) / (2 * np.pi) * 24).astype(int) * 5 % 12
 noise = NOISE * np.random.default_rng(0).normal(size=(SIDE, SIDE, 3))
 
+shares = {}
 figure = plt.figure(figsize=(10, 5.3), layout="constrained")
 for row, (name, palette, offset) in enumerate([("orthant", orthant, 0), ("icosahedron", icosahedron, 1)]):
     clean = palette[wedges]
@@ -35,10 +36,10 @@ for row, (name, palette, offset) in enumerate([("orthant", orthant, 0), ("icosah
         initial=bloch_states(0.9 * noisy), graph=qf.grid_graph(wedges.shape), stop="paper", tolerance=(1 - 0.999**2) / 2
     )
     found = unit(bloch_vectors(result.state))
-    right = ((found @ palette.T).argmax(-1) == wedges).mean()
+    shares[name] = ((found @ palette.T).argmax(-1) == wedges).mean()
     print(
         f"Figure 1, {name}: pure at time {result.time:.0f}; median error from {np.median(degrees(noisy, clean)):.1f}° "
-        f"to {np.median(degrees(found, clean)):.1f}°; {right:.1%} nearest to their true colour"
+        f"to {np.median(degrees(found, clean)):.1f}°; {shares[name]:.1%} nearest to their true colour"
     )
 
     colours = [((vectors + offset) / (1 + offset)).clip(0, 1) for vectors in (palette, clean, noisy, found)]

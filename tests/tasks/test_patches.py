@@ -37,6 +37,16 @@ def test_the_flow_improves_on_its_starting_state(rng, monkeypatch):
     assert flowed > psnr(smooth(noisy), GREY) + 0.5
 
 
+def test_the_labelling_is_the_public_flow(rng):
+    coefficients = 2 * rng.normal(size=(8, 8, 5, 7)).astype(np.float32)
+    costs = patch_filter._SLOPE * (patch_filter._THRESHOLD - coefficients.reshape(8, 8, 35, 1) ** 2)
+    costs[0, 0] = 0
+    graph, time = qf.grid_graph((8, 8, 35), radius=(1, 1, 0)), patch_filter._TIME
+    state = qf.flow(costs, graph, space="ball", time=time, method="euler", step=time / patch_filter._STEPS).state
+    found = patch_filter._signal_probabilities(coefficients, np.ones((8, 8)))
+    assert_allclose(found.reshape(64, 35)[1:], (1 + state.reshape(64, 35)[1:]) / 2, atol=1e-5)
+
+
 def test_noise_that_grows_with_brightness_or_is_blurred_beats_assuming_it_white(rng):
     for noisy in rng.poisson(50 * GREY) / 50, GREY + gaussian_filter(rng.normal(0, 0.15, GREY.shape), 0.6):
         assert psnr(smooth(noisy), GREY) > psnr(smooth(noisy, noise=(noisy - GREY).std()), GREY) + 1

@@ -46,7 +46,7 @@ class Frame:
         The frequencies k and -k share a label: in a real patch they tie, and the flow could never choose.
         """
         sizes = [checks.as_count(size, "each size in shape") for size in np.atleast_1d(shape)]
-        waves = reduce(np.kron, [np.fft.ifft(np.eye(size), norm="ortho") for size in sizes])
+        waves: Array = reduce(np.kron, [np.fft.ifft(np.eye(size), norm="ortho") for size in sizes])
         opposites = np.ravel_multi_index(tuple(-np.indices(sizes)), sizes, mode="wrap").ravel()
         return cls(waves, np.unique_inverse(np.minimum(np.arange(len(waves)), opposites)).inverse_indices)
 

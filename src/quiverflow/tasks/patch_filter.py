@@ -7,15 +7,20 @@ then scales each coefficient and keeps its phase.
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from quiverflow.checks import Array
-from quiverflow.flows import flow
-from quiverflow.graphs import grid_graph
+from quiverflow.flows.driver import Driver
+from quiverflow.flows.methods import choose_method
+from quiverflow.flows.spaces import Ball
+from quiverflow.graphs.base import Graph, Spares
+from quiverflow.graphs.grids import grid_graph
+from quiverflow.native.sweep import sweep
 from quiverflow.native.threads import parallel_map
 
 # Fitted for the least squared error on crops of photographs that benchmarks/patches.py does not use.
@@ -23,7 +28,8 @@ _THRESHOLD = 3.0  # the energy, in noise variances, at which the two labels cost
 _SLOPE = 0.35
 _TIME, _STEPS = 4.8, 2
 _SCALES = 3
-_TILE_PATCHES = 96
+_TILE_PATCHES = 64
+_GRID_ROUNDING = 64  # Whole vectors of patches, so that the engine puts their axis last.
 
 
 @cache
@@ -100,16 +106,30 @@ def _tile_noise(tile: Array, variances: Array, stride: int) -> Array:
 
 
 def _signal_probabilities(coefficients: Array, variances: Array) -> Array:
-    costs = np.square(coefficients).reshape(*variances.shape, -1, 1)
-    costs *= -_SLOPE / variances[..., None, None]
-    costs += _SLOPE * _THRESHOLD
-    costs[0, 0] = 0  # A patch's mean has no vote, and is always kept.
-    graph = grid_graph(costs.shape[:-1], radius=(1, 1, 0))
-    state = flow(costs, graph, space="ball", time=_TIME, method="euler", step=_TIME / _STEPS).state
-    state[0, 0] = 1
-    state += 1
-    state /= 2
-    return state.reshape(coefficients.shape)
+    """Run the flow in the engine's own storage, which with the patches in the lanes is that of `coefficients`."""
+    size, count = len(variances), coefficients[0, 0].size
+    graph, space = _frequency_grids(size, -(-count // _GRID_ROUNDING) * _GRID_ROUNDING), Ball(1)
+    layout = graph.layout(1, np.float32)
+    spares: Spares = defaultdict(layout.zeros)
+    slope, point = spares["slope"], layout.zeros()
+    # The same memory holds minus the costs at first, and half the Bloch vectors at the end.
+    values = slope[:, 0, :count].reshape(coefficients.shape, copy=False)
+    np.square(coefficients, out=values)
+    values *= _SLOPE / variances[..., None, None]
+    values -= _SLOPE * _THRESHOLD
+    values[0, 0] = 0  # A patch's mean has no vote, and is always kept.
+    step = _TIME / _STEPS
+    driver = Driver(graph, space, layout, choose_method("euler", step, graph.norm, _TIME), point, spares=spares)
+    start = graph.passes(layout, slope, point, point, spares, disposable=True)
+    sweep(layout, [*start, *driver.passes(step) * _STEPS, space.gamma(layout, point, slope, slope)])
+    values += 0.5
+    values[0, 0] = 1
+    return values
+
+
+@lru_cache(32)
+def _frequency_grids(size: int, count: int) -> Graph:
+    return grid_graph((size, size, count), radius=(1, 1, 0))
 
 
 def _analyze(values: Array, basis: Array, stride: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quiverflow.checks import Array, as_count, as_floats, as_number, check_finite
-from quiverflow.tasks.arguments import check_channels_last, read_input, read_mask
+from quiverflow.tasks.arguments import AxisOptions, check_channels_last, read_input, read_mask
 from quiverflow.tasks.patch_filter import extract_noise
 from quiverflow.tasks.patch_noise import Noise, PatchSample, Stabilizer
 
@@ -86,9 +86,7 @@ def smooth_patches(
             f"image has shape {np.shape(image)}. Beside channel_axis={channel_axis} and batch_axis={batch_axis} it "
             "needs rows and columns, and no more. For a stack of images or the slices of a volume, pass batch_axis."
         )
-    domain, values, visible = read_input(
-        image, "image", depth=depth, channel_axis=channel_axis, batch_axis=batch_axis, spacing=None, graph=None
-    )
+    domain, values, visible = read_input(image, "image", AxisOptions(channel_axis, batch_axis, None, None), depth=depth)
     if depth:
         check_channels_last(values, "image", domain, channel_axis)
     inside, values = read_mask(mask, domain, visible), np.asarray(values)
