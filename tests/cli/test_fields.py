@@ -47,3 +47,10 @@ def test_an_image_loses_its_noise_and_keeps_its_alpha(run, photo, rng):
     run("smooth patches noisy.png -o clean.png --preview look.png")
     with Image.open("clean.png") as clean:
         np.testing.assert_array_equal(clean, np.dstack([qf.smooth_patches(photo).image, alpha]))
+
+
+def test_an_interferogram_gives_its_phase(run, rng):
+    phase = rng.uniform(-3, 3, (9, 11)).astype("f4")
+    np.save("fringes.npy", 5 * np.exp(1j * phase))
+    run("smooth angles fringes.npy --strength 0 -o phase.npy")
+    np.testing.assert_allclose(np.load("phase.npy"), phase, atol=1e-4)

@@ -7,6 +7,7 @@ import zarr
 from distributed import LocalCluster
 
 import quiverflow as qf
+from quiverflow.io import stores
 
 TIGHT = "--memory 0.0003"
 
@@ -39,8 +40,30 @@ def test_a_result_too_large_to_gather_must_be_a_store(refuse, scores):
 
 
 def test_tiles_run_on_a_cluster(run, scores, expected):
-    np.save("scores.npy", scores)
+    tifffile.imwrite("scores.tif", scores, photometric="rgb", compression="zlib")
     with LocalCluster(1, host="127.0.0.1", protocol="tcp://", processes=False, dashboard_address=None) as cluster:
-        run(f"refine scores.npy --scheduler {cluster.scheduler_address} -o labels.zarr")
+        run(f"refine scores.tif --scheduler {cluster.scheduler_address} -o labels.zarr")
         assert cluster.workers[0].state.executed_count > 0
     np.testing.assert_array_equal(zarr.open_array("labels.zarr")[:], expected.labels)
+
+
+@pytest.mark.parametrize(("period", "resumes"), [(360, True), (180, False)])
+def test_an_interrupted_run_goes_on_only_if_it_is_the_same_job(invoke, run, monkeypatch, rng, period, resumes):
+    np.save("angles.npy", rng.uniform(0, 180, (36, 48)).astype("f4"))
+    left = []
+
+    def interrupt(path, store):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stores, "_finish", interrupt)
+        assert invoke("smooth angles angles.npy --period 360 -o out.zarr").exit_code == 130
+    assert not Path("out.zarr").exists()
+    save = stores.save
+    monkeypatch.setattr(
+        stores,
+        "save",
+        lambda arrays, job, progress: save(arrays, job=job, progress=lambda done, total: left.append(total - done)),
+    )
+    run(f"smooth angles angles.npy --period {period} -o out.zarr")
+    assert (left[0] == 0) == resumes

@@ -125,3 +125,12 @@ def test_a_vector_scan_keeps_its_intent(run, rng):
     run("smooth directions field.nii --strength 0 -o out.nii")
     assert nibabel.load("out.nii").header.get_intent()[0] == "vector"
     np.testing.assert_allclose(load("out.nii"), vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), atol=1e-5)
+
+
+def test_slices_refined_one_by_one_are_still_a_volume(run, volume, rng):
+    scan("scores.nii", volume)
+    inside = rng.random(volume.shape[:3]) < 0.9
+    scan("mask.nii", inside.astype("u1"))
+    run("refine scores.nii --batch-axis 0 --mask mask.nii -o out.nii")
+    expected = qf.refine_labels(volume, mask=inside, batch_axis=0, spacing=(0.8, 2.5))
+    np.testing.assert_array_equal(load("out.nii"), expected.labels)

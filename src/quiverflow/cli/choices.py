@@ -5,10 +5,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..checks import require
-from ..io.safety import FileError, blaming
+from ..checks import as_number, require
+from ..io.safety import FileError, blaming, memory_limit
 from .jobs import Job
 from .options import Options
+
+GIB = 2**30
+
+
+def memory(options: Options) -> float:
+    """The bytes that a job may take."""
+    return memory_limit() if options.memory is None else GIB * as_number(options.memory, "--memory", positive=True)
 
 
 def method(job: Job, options: Options) -> dict[str, Any]:

@@ -12,9 +12,9 @@ import quiverflow as qf
 from ..checks import Array
 from ..io.formats import TABLES, format_of, suffix
 from ..io.rasters import Notes
-from ..io.safety import FileError, blaming, memory_limit, replacing
+from ..io.safety import FileError, blaming, replacing
 from ..io.tables import canonical, read_table
-from .grids import GIB
+from .choices import GIB, memory
 from .jobs import Job
 from .neighbours import coordinate_columns, edge_graph
 from .options import Options
@@ -33,7 +33,7 @@ class Cloud:
         for path in filter(None, (job.output, job.probabilities)):
             if suffix(path) not in (*TABLES, ".npy", ".npz"):
                 raise FileError(path, "a table's result is a table or an array. Write .csv or .npy.")
-        limit = options.memory * GIB if options.memory else memory_limit()
+        limit = memory(options)
         with blaming(job.input):
             needed = job.input.stat().st_size * _MEMORY_PER_BYTE
         if needed > limit:

@@ -13,12 +13,11 @@ from ..io import layout
 from ..io.content import as_guide, as_inside, has_data
 from ..io.formats import SCANS, TABLES, open_raster, suffix
 from ..io.rasters import Place, Raster, arrange, spatial
-from ..io.safety import FileError, memory_limit
+from ..io.safety import FileError
+from .choices import GIB, memory
 from .jobs import Job
 from .neighbours import array_graph
 from .options import Options
-
-GIB = 2**30
 
 
 class Grid:
@@ -42,7 +41,7 @@ class Grid:
     ) -> None:
         options.refuse("an array, only to a table", "columns", "features")
         self.job, self.options = job, options
-        self.limit = options.memory * GIB if options.memory else memory_limit()
+        self.limit = memory(options)
         self.on_graph = bool(options.graph or options.points)
         self.points: Any = None
         self.steps = _parse_spacing(options.spacing)
@@ -57,7 +56,10 @@ class Grid:
         self.main = self._named(raster, channels, summing)
         letters = self.main.axes or ""
         order = spatial(options.axes) if options.axes else None if raster.is_scan else spatial(letters)
-        self.others = {role: layout.beside(other, self.main, order) for role, other in others.items()}
+        # An axis of the file that the user made a batch is still spatial in the files beside it, and in the result.
+        batched = dict(zip(letters, raster.axes or "", strict=False)).get("b", "")
+        self.sliced = "" if batched in letters else spatial(batched)
+        self.others = {role: layout.beside(other, self.main, order, self.sliced) for role, other in others.items()}
         # A stack of one slice is an image.
         flat = len(spatial(letters)) == 3 and self.main.length("z") == 1
         self.space = spatial(letters).replace("z", "") if flat else spatial(letters)

@@ -19,6 +19,7 @@ class Job:
     probabilities: Path | None
     preview: Path | None
     companions: Mapping[str, list[Path]]  # every file that could be its guide, its mask and so on
+    request: str  # the command and its own options
 
     def companion(self, role: str) -> Path | None:
         found = self.companions.get(role)
@@ -36,7 +37,9 @@ class Job:
         return [path for path in (self.output, self.probabilities, self.preview) if path]
 
 
-def plan(options: Options, probabilities: Path | None, companions: Mapping[str, Path | None]) -> list[Job]:
+def plan(
+    options: Options, probabilities: Path | None, companions: Mapping[str, Path | None], request: str
+) -> list[Job]:
     inputs = [file for path in options.inputs for file in (_contents(path) if _is_folder(path) else [path])]
     if not inputs:
         raise FileError(options.inputs[0], "this folder holds no file in a known format.")
@@ -66,6 +69,7 @@ def plan(options: Options, probabilities: Path | None, companions: Mapping[str, 
                 probabilities and destination(probabilities, source, ".npy" if ending in PICTURES else ending),
                 options.preview and destination(options.preview, source, ".png"),
                 {role: listings[role][name] if role in listings else [path] for role, path in given.items()},
+                request,
             )
         )
     _check(jobs, folders)

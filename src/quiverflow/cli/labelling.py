@@ -13,8 +13,8 @@ from ..checks import Array
 from ..io.content import as_image
 from ..io.formats import open_raster
 from ..io.safety import FileError
-from .choices import extent, facts, method
-from .grids import GIB, Grid, is_table
+from .choices import GIB, extent, facts, method
+from .grids import Grid, is_table
 from .jobs import Job
 from .label_files import LabelMap, numbered_output, soft_output
 from .options import Options
@@ -62,7 +62,7 @@ def _refine_scores(grid: Grid, kind: Any, advance: Advance) -> Report:
     output = numbered_output(
         grid, result.labels, count if axis is None else scores.shape[-1], masked=inside is not None
     )
-    labels = _save(grid, result, output, inside, advance, kind)
+    labels = _save(grid, result, output, inside, advance)
 
     def best(values: Any) -> Any:
         if axis is not None:
@@ -88,7 +88,7 @@ def _refine_map(grid: Grid, unknown: str | None, advance: Advance) -> Report:
     guide, arguments = grid.guide(), grid.arguments(inside) | method(grid.job, grid.options)
     result = qf.refine_labels(source.labels, kind="labels", unknown=hole, guide=guide, **arguments)
     output = source.output(grid.job.output, result.labels, inside)
-    labels = _save(grid, result, output, inside, advance, ("labels", hole))
+    labels = _save(grid, result, output, inside, advance)
     _preview(grid, labels, inside, guide, source.labels, partial(_without, hole), source)
     return _report(grid, result, "labels", count, None if grid.tiled else grid.enlarged(source.labels), inside)
 
@@ -115,7 +115,7 @@ def segment(
             output = source.output(job.output, result.labels)
         else:
             output = numbered_output(grid, result.labels, count, masked=inside is not None)
-        labels = _save(grid, result, output, inside, advance, (prototypes, n_classes))
+        labels = _save(grid, result, output, inside, advance)
         _preview(grid, labels, inside, image, seeds, partial(_without, blank), source)
     return _report(grid, result, "image", count, None, inside, None if source else output)
 
@@ -137,12 +137,10 @@ def _check_outputs(grid: Grid, classes: int, *, foreground: bool = False) -> Non
             raise FileError(path, f"{classes} classes would take {size / GIB:.3g} GiB. Write both results as .zarr.")
 
 
-def _save(grid: Grid, result: Any, output: Output, inside: Any, advance: Advance, request: object) -> Any:
+def _save(grid: Grid, result: Any, output: Output, inside: Any, advance: Advance) -> Any:
     """Write the labels and probabilities, and return labels that need not be computed again."""
     path = grid.job.probabilities
-    saved = save(
-        grid, [output, *([soft_output(grid, path, result.probabilities, inside)] if path else [])], advance, request
-    )
+    saved = save(grid, [output, *([soft_output(grid, path, result.probabilities, inside)] if path else [])], advance)
     return saved if grid.tiled and saved.shape == grid.shape else result.labels
 
 

@@ -38,7 +38,8 @@ class View:
     """How a job's arrays are shown: as points, an image or slices, thinned out to what a screen can hold."""
 
     def __init__(self, source: Any) -> None:
-        self.points, self.spacing, self.aspect = source.points, None, 1.0
+        self.points, self.aspect = source.points, 1.0
+        self.spacing: list[float] = []
         self.grid = source if isinstance(source, Grid) else None
         if self.grid is None or len(self.grid.space) == 1:
             self.aspect = 3.5 if self.points is None else 1.0
@@ -50,8 +51,11 @@ class View:
         if len(lengths) == 3:
             self.spacing = [self.grid.spacing[self.grid.space.index(letter)] for letter in self.letters]
             self.aspect = 3
+            self.lengths = [math.ceil(length / self.step) for length in lengths]
+            self.planes = [(slice(None),) * axis + (length // 2,) for axis, length in enumerate(self.lengths)]
 
     def cut(self, values: Any) -> Any:
+        """The values that will be seen. Those of a volume's three slices come in one list."""
         if self.grid is None or values is None:
             return values
         extra = "cd"[: values.ndim - len(self.grid.order)]
@@ -62,24 +66,47 @@ class View:
         values = arrange(values, self.grid.space + extra, self.letters + extra)
         # Scans count y and z upward.
         directions = [-1 if self.grid.place.header and letter != "x" else 1 for letter in self.letters]
-        return np.asarray(values[tuple(slice(None, None, self.step * sign) for sign in directions)])
+        values = values[tuple(slice(None, None, self.step * sign) for sign in directions)]
+        if not self.spacing:
+            return np.asarray(values)
+        return np.concatenate([np.asarray(values[plane]).reshape(-1, *values.shape[3:]) for plane in self.planes])
+
+    def _slices(self, values: Any, image: Any = None, **style: Any) -> Panel:
+        def volume(listed: Any) -> Any:
+            result = np.zeros((*self.lengths, *listed.shape[1:]), listed.dtype)
+            for plane in self.planes:
+                part, listed = np.split(listed, [math.prod(result[plane].shape[:2])])
+                result[plane] = part.reshape(result[plane].shape)
+            return result
+
+        def panel(ax: Any) -> None:
+            grey = None if image is None else volume(_grey(image))
+            plot.slices(volume(values), image=grey, spacing=self.spacing, ax=ax, **style)
+            for caption, letter in zip(ax.texts, self.letters, strict=True):
+                caption.set_text(f"halfway along {letter}")
+
+        return panel
 
     def labels(self, values: Any, image: Any = None, **style: Any) -> Panel:
         if self.spacing:
-            return partial(plot.slices, values, image=self.cut(image), spacing=self.spacing, **style)
+            return self._slices(values, self.cut(image), **style)
         return partial(plot.labels, values, image=self.cut(image), points=self.points, **style)
 
     def vectors(self, values: Any, *, signed: bool) -> Panel:
         if self.spacing:
-            return partial(plot.slices, values, spacing=self.spacing, signed=signed)
+            return self._slices(values, signed=signed)
         # A file does not say which way its components point, so there are colours and no arrows.
         return partial(plot.directions if signed else plot.axes, values, points=self.points, count=0)
 
     def image(self, values: Any) -> Panel:
         if self.spacing:
-            return partial(plot.slices, values.reshape(*values.shape[:3], -1).mean(-1), spacing=self.spacing)
+            return self._slices(_grey(values))
         dimensions = len(self.grid.space) if self.grid else 1
         return partial(show_colors, colors=photo_colors(values, dimensions), points=self.points, name="image")
 
     def save(self, path: Path, before: Panel, after: Panel, *, legend: float = 0) -> None:
         draw(path, {"input": before, "result": after}, self.aspect, legend=legend)
+
+
+def _grey(listed: Any) -> Any:
+    return listed.reshape(len(listed), -1).mean(-1, dtype=np.float32)

@@ -1,5 +1,6 @@
 """Running jobs with good manners: one line for each result, one message for each failure, and no traceback."""
 
+import errno
 import io
 import json
 import re
@@ -40,14 +41,14 @@ def run_one(work: Callable[[], Report], subject: Path, *, as_json: bool) -> None
 
 
 def run_all(
-    work: Callable[[Job, Options, Advance], Report],
+    work: partial[Report],
     options: Options,
     probabilities: Path | None = None,
     **companions: Path | None,
 ) -> None:
-    """Run one job for each input, going on past those that fail."""
+    """Call `work(job, options, advance)` for each input, going on past those that fail."""
     try:
-        jobs = plan(options, probabilities, companions)
+        jobs = plan(options, probabilities, companions, f"{work.func.__name__} {work.keywords}")
     except (ValueError, OSError) as error:
         _stop(str(error))
 
@@ -118,7 +119,7 @@ def _explain(error: Exception, subject: Path, job: Job | None) -> str:
     text = " ".join(str(error).split("\n"))
     if isinstance(error, FileError):
         return text
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return f"{subject}: memory ran out. Pass --memory with what is free, in GiB, to work in tiles."
     if not isinstance(error, ValueError | TypeError | OSError | MissingExtraError):
         text = f"{type(error).__name__}: {text}"
@@ -134,9 +135,7 @@ def _in_options(text: str) -> str:
         name, *values = match.groups("")
         return f"--{name.replace('_', '-')} {''.join(values).replace(' ', '')}".strip()
 
-    return _ARGUMENT.sub(
-        respell, re.sub("channel_axis=None( and)? ?", lambda m: "" if m[1] else "--axes with no c ", text)
-    )
+    return _ARGUMENT.sub(respell, text.replace("channel_axis=None and ", ""))
 
 
 def _printable(text: str) -> str:

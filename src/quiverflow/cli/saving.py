@@ -16,7 +16,8 @@ from ..io.formats import PICTURES, SCANS, TABLES, TIFFS, format_of, suffix
 from ..io.rasters import Notes, arrange
 from ..io.safety import FileError, replacing
 from ..native.threads import thread_count
-from .grids import GIB, Grid
+from .choices import GIB
+from .grids import Grid
 from .running import Advance
 
 _SMALLEST_TILE = 64 << 20
@@ -74,8 +75,8 @@ def _place_in_file(place: tuple[int, ...], order: str, axes: str) -> tuple[int, 
     return tuple(indices.get(letter, 0) for letter in axes if letter != "c" or "c" in indices)
 
 
-def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: object) -> Any:
-    """Write the outputs, and return the first one's values. A tiled run resumes only for the same `request`."""
+def save(grid: Grid, outputs: Sequence[Output], advance: Advance) -> Any:
+    """Write the outputs, and return the first one's values."""
     layouts = {output.path: _layout(grid, output) for output in outputs}
     arrays = {output.path: arrange(output.values, *layouts[output.path]) for output in outputs}
     # Tiles gather in a store whatever the format, so that an interrupted run loses nothing.
@@ -92,7 +93,7 @@ def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: objec
 
         stamps = {str(path.resolve()): stores.stamp(path) for path in grid.job.reads}
         options = replace(grid.options, inputs=[], preview=None, json=False, scheduler=None)
-        job = {"inputs": stamps, "options": repr(options), "request": repr(request)}
+        job = {"inputs": stamps, "options": repr(options), "job": repr(replace(grid.job, preview=None))}
         stores.save({store: arrays[path] for path, store in stored.items()}, job=job, progress=advance)
         for path, store in stored.items() if grid.tiled else ():
             arrays[path] = stores.open_array(store) if store == path else stores.open_array(store).compute()
@@ -100,7 +101,8 @@ def save(grid: Grid, outputs: Sequence[Output], advance: Advance, request: objec
         for output in outputs:
             if write := format_of(output.path).write:
                 scratch = stack.enter_context(replacing(output.path))
-                write(scratch, arrays[output.path], layouts[output.path][1], replace(output.notes, place=grid.place))
+                axes = layouts[output.path][1].replace("b", grid.sliced or "b")
+                write(scratch, arrays[output.path], axes, replace(output.notes, place=grid.place))
     for path in gathered:
         shutil.rmtree(stored[path])
     return arrange(arrays[outputs[0].path], *layouts[outputs[0].path][::-1])

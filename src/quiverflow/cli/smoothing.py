@@ -71,14 +71,14 @@ def angles(job: Job, options: Options, advance: Advance, *, period: float | None
 
     def smooth(values: Any, **arguments: Any) -> Any:
         # Degrees taken for radians would give noise, and no error.
-        if period is None and isinstance(values, np.ndarray) and values.dtype.kind != "c":
+        if period is None and isinstance(values, np.ndarray):
             inside = True if arguments.get("mask") is None else arguments["mask"]
             if (largest := np.fmax.reduce(abs(values), None, initial=0, where=inside)) > 4 * turn:
                 raise FileError(job.input, f"its angles reach {largest:g}. Pass their --period: 360 for degrees.")
         return qf.smooth_angles(values, period=turn, **arguments)
 
     def as_vectors(values: Any) -> Any:
-        radians = np.angle(values) if values.dtype.kind == "c" else values * (2 * math.pi / turn)
+        radians = values * (2 * math.pi / turn)
         return np.stack([np.cos(radians), np.sin(radians)], axis=-1)
 
     field = Field("angles", smooth, True, as_vectors)
@@ -91,6 +91,8 @@ def angles(job: Job, options: Options, advance: Advance, *, period: float | None
     grid = Grid(job, options, open_raster(job.input, options.key), channels=False)
     if grid.main.channels > 1 + grid.main.notes.alpha or grid.main.notes.intent == "label":
         raise FileError(job.input, "it has several channels, and angles have one. Check --axes and --batch-axis.")
+    if grid.main.dtype.kind == "c":
+        return _on_grid(grid, field, advance, decode=lambda values: np.angle(values) * (turn / (2 * math.pi)))
     if suffix(job.output) in PICTURES and grid.main.dtype.kind == "u":
         return _on_grid(grid, field, advance, encode=lambda values: as_type(np.round(values) % turn, grid.main.dtype))
     return _on_grid(grid, field, advance)
@@ -115,7 +117,7 @@ def tensors(job: Job, options: Options, advance: Advance, *, order: str | None) 
             options = replace(options, channel_axis=places[0])
     grid = Grid(job, options, raster, channels=True)
     table = component_table(grid.main.channels, order, raster.notes.intent)
-    return _on_grid(grid, field, advance, decode=lambda values: unpack(values, table), request=order)
+    return _on_grid(grid, field, advance, decode=lambda values: unpack(values, table))
 
 
 def _flattened(raster: Raster) -> Raster:
@@ -142,7 +144,7 @@ def patches(job: Job, options: Options, advance: Advance, *, size: int, noise: f
         image, size=size, noise=noise, strength=options.strength, channel_axis=grid.channel_axis(image), **arguments
     )
     notes = replace(main.notes, palette=None, intent=None, picture=main.notes.picture or main.notes.intent == "label")
-    save(grid, [Output(job.output, _with_alpha(result.image, stored, grid), notes)], advance, (size, noise))
+    save(grid, [Output(job.output, _with_alpha(result.image, stored, grid), notes)], advance)
     if job.preview:
         from .previews import View
 
@@ -164,7 +166,6 @@ def _on_grid(
     *,
     decode: Callable[[Any], Any] = lambda values: values,
     encode: Callable[[Any], Any] | None = None,
-    request: object = None,
 ) -> Report:
     """Smooth what `decode` makes of the stored values. With `encode`, the result can be a picture like the input."""
     job, main = grid.job, grid.main
@@ -176,12 +177,12 @@ def _on_grid(
         result = field.smooth(values, **axis, **grid.arguments(inside), **method(job, grid.options))
         clean = result.angles if field.name == "angles" else result.vectors
         if encode and suffix(job.output) in PICTURES:
-            save(grid, [Output(job.output, _with_alpha(encode(clean), stored, grid), main.notes)], advance, field.name)
+            save(grid, [Output(job.output, _with_alpha(encode(clean), stored, grid), main.notes)], advance)
         else:
             if main.notes.nodata is not None:
                 clean = filled(clean, inside, main.notes.nodata)
             output = Output(job.output, clean, Notes(nodata=main.notes.nodata, intent=main.notes.intent))
-            clean = save(grid, [output], advance, (field.name, request))
+            clean = save(grid, [output], advance)
         if job.preview:
             _preview(grid, field, values, clean, inside)
     return Report(f"{extent(grid.shape)} {field.name}", facts(result, grid.shape, tiled=grid.tiled))

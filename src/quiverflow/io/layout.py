@@ -53,7 +53,7 @@ def named(
             raise FileError(
                 raster.path,
                 f"it has shape {raster.shape}, and does not say which axis holds the channels. "
-                "Pass --channel-axis 0 or -1, or name every axis, as in --axes cyx or czyx.",
+                "Pass --channel-axis 0 or -1, or name every axis: --axes cyx, say, or zyx if there are no channels.",
             )
         given[free.pop()] = "c"
     if len(free) != dimensions:
@@ -98,13 +98,16 @@ def check_meeting(array: Raster, other: str) -> None:
         )
 
 
-def beside(other: Raster, main: Raster, order: str | None) -> Raster:
+def beside(other: Raster, main: Raster, order: str | None, sliced: str = "") -> Raster:
     """Name the axes of a guide, mask or reference, and check that it covers the same ground as `main`.
 
-    A bare array has its spatial axes in `order`, which is None if `main` is a scan and the user gave none.
+    A bare array has its spatial axes in `order`, which is None if `main` is a scan and the user gave none. `sliced`
+    is the spatial axis that `main` treats as a batch, if any.
     """
     if other.is_scan and main.is_scan:
         other = reoriented(other, main)
+    if sliced and other.axes:
+        other = replace(other, axes=other.axes.replace(sliced, "b"))
     if other.axes is None or (scale_of(other, main) is None and not other.is_scan and not other.notes.picture):
         if order is None:
             check_meeting(other, str(main.path))

@@ -1,6 +1,6 @@
 """TIFF, through tifffile: stacks, ImageJ and OME spacing, and GeoTIFF tags."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..checks import Array, require
+from ..flows.tiling import FileArray, Window
 from .rasters import Notes, Place, Raster, arrange, if_clear, is_colorful
 from .safety import heeding
 
@@ -47,11 +48,29 @@ def _open_series(path: Path, file: Any, series: Any) -> Raster:
 
         if mapped:
             return stores.as_tiled(load())
-        zarr = require("zarr", extra="scale")
-        return stores.as_tiled(zarr.open(tifffile.imread(path, series=index, level=0, aszarr=True), mode="r"))
+        pieces = _Pieces(path.resolve(), index, series.shape, series.dtype, series.ndim)
+        return require("dask.array", extra="scale").from_array(
+            pieces, "32 MiB", name=False, meta=np.empty(0, series.dtype)
+        )
 
     axes = if_clear("".join(_LETTERS.get(code, "?") for code in series.axes))
     return Raster(path, series.shape, series.dtype, axes, load, tiles)
+
+
+@dataclass(frozen=True)
+class _Pieces(FileArray):
+    """A compressed or tiled TIFF, opened anew for each window, so that any process can read it."""
+
+    path: Path
+    series: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    ndim: int
+
+    def __getitem__(self, window: Window) -> Array:
+        tifffile, zarr = require("tifffile", extra="formats"), require("zarr", extra="scale")
+        with tifffile.imread(self.path, series=self.series, level=0, aszarr=True) as store:
+            return zarr.open(store, mode="r")[window]
 
 
 def _notes(file: Any, page: Any) -> Notes:

@@ -82,27 +82,32 @@ def slices(
     at = [length // 2 for length in volume.shape[:3]] if at is None else at
     if image is not None:
         check_shape(tuple(np.shape(image)[:3]), tuple(volume.shape[:3]), "image")
-    ax, seen = axes_or_new(ax), []
+    cuts = [(slice(None),) * axis + (index,) for axis, index in enumerate(at)]
+
+    def listed(array: Any) -> Any:
+        """The three slices in one list, so that they share one contrast."""
+        return np.ma.concatenate([np.asanyarray(array[cut]).reshape(-1, *array.shape[3:]) for cut in cuts])
+
+    ax = axes_or_new(ax)
+    if volume.ndim == 4:
+        rgba = vector_colors(listed(volume).filled(0), signed=signed)
+    elif (values := listed(volume)).dtype.kind in "biu":
+        values = _label_values(values)
+        rgba = _overlay(values, None if image is None else listed(image), colors, 0.6)
+        if legend:
+            _add_legend(ax, values, names, colors)
+    else:
+        rgba = photo_colors(values.filled(np.nan), 1)
     extents = np.multiply(volume.shape[:3], spacing)
     left, gap = 0.0, 0.04 * extents.max()
     for axis, index in enumerate(at):
-        cut = (slice(None),) * axis + (index,)
-        plane = as_array(volume[cut], "volume")
-        if plane.ndim == 3:
-            rgba = vector_colors(plane, signed=signed)
-        elif plane.dtype.kind in "biu":
-            seen.append(_label_values(volume[cut]))
-            rgba = _overlay(seen[-1], None if image is None else image[cut], colors, 0.6)
-        else:
-            rgba = photo_colors(plane, 2)
-        height, width = np.delete(extents, axis)
-        ax.imshow(rgba, extent=(left, left + width, height, 0), interpolation="nearest")
+        (rows, columns), (height, width) = np.delete(volume.shape[:3], axis), np.delete(extents, axis)
+        plane, rgba = np.split(rgba, [rows * columns])
+        ax.imshow(plane.reshape(rows, columns, -1), extent=(left, left + width, height, 0), interpolation="nearest")
         ax.text(left + width / 2, height + gap / 2, f"axis {axis} at {index}", ha="center", va="top", size="small")
         left += width + gap
     ax.set(xlim=(0, left - gap), ylim=(extents[:2].max(), 0))
     ax.set_axis_off()
-    if legend and seen:
-        _add_legend(ax, np.concatenate([plane.ravel() for plane in seen]), names, colors)
     return ax
 
 
