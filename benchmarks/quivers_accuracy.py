@@ -1,6 +1,6 @@
 """Quiver networks beside plain ones on scikit-learn's real data sets, and under strain. About 15 minutes of one core.
 
-    python benchmarks/quivers_accuracy.py [data] [strain] [bases]
+    python benchmarks/quivers_accuracy.py [adam] [kahler] [strain] [bases]
 
 Every model gets the same treatment. Its settings are chosen from a grid on splits of their own (seed 100), by squared
 error, and it is then scored on five other seeds. Within a seed, all geometries share their splits, first weights and
@@ -11,7 +11,7 @@ Euclidean geometry, which equals a stack of linear layers to rounding.
 import math
 import sys
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -27,10 +27,11 @@ from sklearn.preprocessing import StandardScaler
 import quiverflow as qf
 
 SEEDS, TUNING_SEED = range(5), 100
-RATES = {"adam": [0.003, 0.01, 0.03], "kahler": [0.03, 0.1, 0.3]}
+RATES = {"adam": [0.003, 0.01, 0.03], "kahler": [0.05, 0.2]}
 GEOMETRIES = {"plain": "euclidean", "compact": "compact", "hyperbolic": "hyperbolic", "learned": "learned"}
 
 
+@cache
 def load(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     return X.astype(np.float32), y
@@ -89,24 +90,24 @@ def report(title, scores):
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
-def data():
-    for solver, rates in RATES.items():
-        print(f"solver={solver}")
-        for name in ["digits", "breast_cancer", "wine", "iris", "diabetes"]:
-            kind = qf.QuiverRegressor if name == "diabetes" else qf.QuiverClassifier
-            models = {label: partial(kind, geometry=geometry, solver=solver) for label, geometry in GEOMETRIES.items()}
-            if solver == "adam":
-                models["scikit-learn"] = partial(perceptron, name)
-            for depth in (1, 6):
-                grid = {"learning_rate": rates, "hidden_layer_sizes": [(64,) * depth]}
-                splits = partial(halves, name)
-                report(f"{name} | {depth}", {label: tuned_scores(make, splits, grid) for label, make in models.items()})
+def data_sets(solver):
+    for name in ["digits", "breast_cancer", "wine", "iris", "diabetes"]:
+        kind = qf.QuiverRegressor if name == "diabetes" else qf.QuiverClassifier
+        models = {label: partial(kind, geometry=geometry, solver=solver) for label, geometry in GEOMETRIES.items()}
+        if solver == "adam":
+            models["scikit-learn"] = partial(perceptron, name)
+        for depth in (1, 6):
+            grid, splits = (
+                {"learning_rate": RATES[solver], "hidden_layer_sizes": [(64,) * depth]},
+                partial(halves, name),
+            )
+            report(f"{name} | {depth}", {label: tuned_scores(make, splits, grid) for label, make in models.items()})
 
 
 def strain():
     models = {label: partial(qf.QuiverClassifier, geometry=geometry) for label, geometry in GEOMETRIES.items()}
     models["compact, gain 4"] = partial(qf.QuiverClassifier, gain=4)
-    usual = {"hidden_layer_sizes": [(64,) * 6], "learning_rate": RATES["adam"]}
+    usual = {"hidden_layer_sizes": [(64,) * 6], "learning_rate": [0.003, 0.01]}
     cases = {
         "50 samples": ({"samples": 50}, {"penalty": [0.1, 1]}),
         "40% of labels wrong": ({"samples": 900, "noise": 0.4}, {"penalty": [3, 10]}),
@@ -156,6 +157,7 @@ def bases():
 if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", ConvergenceWarning)
-    studies = {study.__name__: study for study in (data, strain, bases)}
+    studies = {solver: partial(data_sets, solver) for solver in RATES} | {"strain": strain, "bases": bases}
     for choice in sys.argv[1:] or studies:
+        print(choice)
         studies[choice]()

@@ -178,6 +178,16 @@ def test_a_loop_converges_exactly_below_radius_one(radius, rng):
     else:
         with pytest.raises(ValueError, match=r"does not converge.*v → v"):
             point.gram()
+        with pytest.raises(ValueError, match="does not converge"):
+            point.kahler_metric(0)
+        assert_allclose(point.gram(0)["v"], np.eye(6))
+
+
+@pytest.mark.parametrize("loop", [[[0.9, 1e4], [0, 0.9]], 10 * np.eye(8, k=1)])
+def test_a_loop_converges_even_if_its_powers_grow_at_first(loop):
+    powers = [np.linalg.matrix_power(loop, count) for count in range(300)]
+    gram = Representation(Quiver({"a": ("v", "v")}), {"a": loop}).gram()["v"]
+    assert_allclose(gram, sum(power @ power.T for power in powers), rtol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def load_module(
             module = build(config)
         module.load_state_dict(tensors, assign=True)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{path} does not describe a whole {kind}: {error}. Save the model again.") from error
+        raise ValueError(f"{path} does not describe a whole {kind}: {error}") from error
     return module
 
 

@@ -68,13 +68,9 @@ def _circle(graph: Quiver) -> dict[Hashable, tuple[float, float]]:
 
 def _columns(graph: Quiver) -> dict[Hashable, tuple[float, float]]:
     """Each vertex in the column of the longest path into it, with every column centred."""
-    depths: dict[Hashable, int] = {}
-    for vertex in graph.order:
-        depths[vertex] = max((depths[graph.arrows[name].tail] + 1 for name in graph.incoming[vertex]), default=0)
-    heights, placed = Counter(depths.values()), Counter[int]()
+    heights, placed = Counter(graph.depths.values()), Counter[int]()
     positions = {}
-    for vertex in graph.vertices:
-        depth = depths[vertex]
+    for vertex, depth in graph.depths.items():
         positions[vertex] = 1.3 * depth, (heights[depth] - 1) / 2 - placed[depth]
         placed[depth] += 1
     return positions

@@ -9,7 +9,6 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from quiverflow.quivers.quiver import Quiver
 
@@ -120,8 +119,12 @@ class Layout:
 
 
 def namespace(array: Matrix) -> Any:
-    """The array API of an array or a tensor. NumPy's own is quicker than its wrapper."""
-    return np if isinstance(array, np.ndarray) else array_namespace(array)
+    """The array API of an array or a tensor. `array_namespace` would be slower, and `torch.compile` warns of it."""
+    if isinstance(array, np.ndarray):
+        return np
+    import array_api_compat.torch
+
+    return array_api_compat.torch
 
 
 def side_by_side(arrays: list[Matrix]) -> Matrix:
@@ -130,5 +133,7 @@ def side_by_side(arrays: list[Matrix]) -> Matrix:
 
 
 def _check_width(array: Matrix, size: int, name: str) -> None:
+    if not hasattr(array, "shape"):
+        raise TypeError(f"{name} is a {type(array).__name__}. Pass a tensor, or a mapping from the sources to tensors.")
     if array.shape[-1:] != (size,):
         raise ValueError(f"{name} has shape {tuple(array.shape)}. Its last axis must have {size} entries.")

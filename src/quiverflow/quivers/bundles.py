@@ -13,7 +13,7 @@ from quiverflow.quivers.blocks import Layout, Matrices
 from quiverflow.quivers.gram import Gram, NotSpaceLikeError, bundle_metrics
 from quiverflow.quivers.paths import Path
 from quiverflow.quivers.stability import balance
-from quiverflow.quivers.sums import CyclicSums, path_sums
+from quiverflow.quivers.sums import path_sums
 
 if TYPE_CHECKING:
     from quiverflow.quivers.representation import Representation
@@ -32,6 +32,9 @@ class Bundles:
     """`G` and `H` at every vertex. The sums run in a balanced basis, where a small residual is a small error."""
 
     def __init__(self, point: "Representation", weights: Weights) -> None:
+        if not any(weights.vertices.values()):
+            # No path counts, so the sum converges whatever the arrows are.
+            weights = weights._replace(arrows=dict.fromkeys(weights.arrows, 0.0))
         self.point, self.weights, self.sizes = point, weights, point.dimensions
         self.arrows, self.framings, self.scales = balance(point.quiver, point.arrows, point.framings)
         biases = {vertex: framing[:, self.sizes[vertex] :].shape[1] for vertex, framing in self.framings.items()}
@@ -39,9 +42,8 @@ class Bundles:
         blocks, weighted = (self._pack(self.arrows, self.framings, factors) for factors in ({}, weights.arrows))
         sums = path_sums(self.layout, blocks, weighted)
         with np.errstate(over="ignore", invalid="ignore"):
-            if isinstance(sums, CyclicSums):
-                absolute = {name: abs(weight) for name, weight in weights.arrows.items()}
-                sums.check_convergence(self._pack(self.arrows, self.framings, absolute))
+            absolute = {name: abs(weight) for name, weight in weights.arrows.items()}
+            sums.check_convergence(self._pack(self.arrows, self.framings, absolute))
             self.gram = Gram(sums, self._squares(self.framings), weights.vertices)
             grams = self.gram.squares | self.gram.matrices
             for path, excess in self._exceptions.items():

@@ -84,7 +84,9 @@ def _kahler(
     scales = np.concat([*roots, np.ones(sum(bias.size for bias in biases.values()))])[places]
     scales = scales.astype(np.finfo(point.dtype).dtype)
     scaled = layout.split(scales * layout.join(layout.pack(point.arrows, biases)))
-    gram = Gram(path_sums(layout, scaled), {vertex: squares[vertex] for vertex in scaled}, weights.vertices)
+    sums = path_sums(layout, scaled)
+    sums.check_convergence(scaled)
+    gram = Gram(sums, {vertex: squares[vertex] for vertex in scaled}, weights.vertices)
     return Kahler(gram, {vertex: metrics[vertex] for vertex in scaled}, invert), places, scales, point.dtype
 
 

@@ -1,7 +1,8 @@
 """A representation as an activation module (Definition 2.1), on which elements of the near-ring run."""
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -80,7 +81,8 @@ class QuiverModule(_Matrices):
         return _Matrices(point.quiver, arrows, framings, adjoints)
 
 
-class _Affine(NamedTuple):
+@dataclass
+class _Affine:
     """`x ↦ slope x + offset`, entry by entry, and its derivatives."""
 
     slope: Array

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Complex
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 
 class PathCombination:
@@ -43,7 +43,7 @@ class PathCombination:
     def __rmul__(self, scale: Any) -> "PathCombination":
         if not isinstance(scale, Complex):
             return NotImplemented
-        return PathCombination((path, coefficient * scale) for path, coefficient in self.terms.items())
+        return PathCombination((path, cast(complex, coefficient * scale)) for path, coefficient in self.terms.items())
 
     def __mul__(self, other: Any) -> "PathCombination":
         return self @ other if isinstance(other, PathCombination) else self.__rmul__(other)

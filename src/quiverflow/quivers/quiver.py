@@ -32,7 +32,8 @@ class Quiver:
         outgoing: The names of the arrows out of each vertex.
         sources: The vertices that no arrow enters.
         sinks: The vertices that no arrow leaves.
-        order: The vertices, each after all that lead to it if the quiver is acyclic.
+        depths: The length of the longest path into each vertex. All are 0 if there is a cycle.
+        order: The vertices by depth, so that each comes after all that lead to it.
         cycle: The vertices round one oriented cycle, with the first repeated at the end. Empty if there is none.
     """
 
@@ -57,10 +58,14 @@ class Quiver:
         self.sinks = tuple(vertex for vertex in self.vertices if not self.outgoing[vertex])
         tails = {vertex: [self.arrows[name].tail for name in names] for vertex, names in self.incoming.items()}
         self.cycle: tuple[Hashable, ...] = ()
+        self.depths = dict.fromkeys(self.vertices, 0)
         try:
-            self.order = tuple(TopologicalSorter(tails).static_order())
+            for vertex in TopologicalSorter(tails).static_order():
+                self.depths[vertex] = max((self.depths[tail] + 1 for tail in tails[vertex]), default=0)
         except CycleError as error:
-            self.order, self.cycle = self.vertices, tuple(error.args[1])
+            self.cycle = tuple(error.args[1])
+        # Saved networks rely on this order, so it must not be left to graphlib.
+        self.order = tuple(sorted(self.vertices, key=self.depths.__getitem__))
 
     @classmethod
     def chain(cls, length: int) -> Self:
@@ -144,7 +149,8 @@ class Quiver:
                 Without it, the element is that of Example 3.4, and `σ` acts on all of `F`.
         """
         self.check_acyclic("A network")
-        states, outputs = {}, []
+        states: dict[Hashable, nearring.Element] = {}
+        outputs = []
         for vertex in self.order:
             framing, adjoint = nearring.framing(vertex)
             value = nearring.framing_unit(vertex)

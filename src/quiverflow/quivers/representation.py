@@ -81,7 +81,8 @@ class Representation:
         """
         sizes, rng, scale = quiver.dimension_vector(dimensions), np.random.default_rng(rng), as_number(scale, "scale")
         widths = quiver.dimension_vector([d + 1 for d in sizes.values()] if framings is None else framings, "framings")
-        arrows, frames, parts = {}, {}, [1, 1j] if np.dtype(dtype).kind == "c" else [1]
+        arrows: dict[Hashable, Array] = {}
+        frames, parts = {}, [1, 1j] if np.dtype(dtype).kind == "c" else [1]
         for vertex, size in sizes.items():
             columns = [sizes[quiver.arrows[name].tail] for name in quiver.incoming[vertex]]
             width = sum(columns) + max(widths[vertex] - size, 0)

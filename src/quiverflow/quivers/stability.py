@@ -33,7 +33,7 @@ def balance(quiver: Quiver, arrows: Mapping[Hashable, Array], framings: Mapping[
                     (abs(arrows[a]) * sizes[quiver.arrows[a].tail]).max(1, initial=0) for a in quiver.incoming[vertex]
                 ]
                 filled = np.where(sizes[vertex] > 0, sizes[vertex], np.max([sizes[vertex], *fed], axis=0))
-                growing |= np.count_nonzero(filled) > np.count_nonzero(sizes[vertex])
+                growing |= bool((filled != sizes[vertex]).any())
                 sizes[vertex] = filled
     scales = {vertex: np.where(size > 0, size, 1) for vertex, size in sizes.items()}
     return Balanced(

@@ -30,6 +30,11 @@ def test_the_regressor_keeps_up_with_ridge_on_raw_targets(solver):
     assert score > Ridge().fit(X, y).score(X_test, y_test) - 0.08
 
 
+def test_the_regressor_does_not_flatten_a_clean_wave(rng):
+    X = rng.uniform(-6, 6, (200, 1))
+    assert QuiverRegressor((32, 32), random_state=0).fit(X, np.sin(X[:, 0])).score(X, np.sin(X[:, 0])) > 0.9
+
+
 def test_a_fit_neither_reads_nor_moves_the_state_of_pytorch():
     X, y = load_wine(return_X_y=True)
     stream, first = torch.get_rng_state(), QuiverClassifier(**QUICK, random_state=0).fit(X, y)

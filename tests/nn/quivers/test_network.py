@@ -1,4 +1,5 @@
 import copy
+import math
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch.testing import assert_close
 
 from quiverflow.nn import KahlerSGD, QuiverNetwork
 from quiverflow.nn.quivers.inverse import invert
+from quiverflow.nn.storage import save_module
 from quiverflow.quivers import NotSpaceLikeError, Quiver, Representation
 
 TANGLE = Quiver({"c": ("h", "y"), "a": ("x", "h"), "b": ("x", "h"), "s": ("x", "y"), "g": ("h", "k"), "t": ("k", "y")})
@@ -215,6 +217,17 @@ def test_a_saved_network_comes_back_whole(geometry, tmp_path):
     loaded = QuiverNetwork.load(tmp_path / "network.safetensors")
     assert (loaded.quiver, loaded.alpha) == (TANGLE, network.alpha)
     assert torch.equal(loaded(inputs), network(inputs))
+
+
+def test_a_file_of_format_1_keeps_its_meaning(tmp_path):
+    config = {"vertices": ["y", "h", "x"], "arrows": [["b", "h", "y"], ["s", "x", "y"], ["a", "x", "h"]], "gain": 2}
+    config |= {"dimensions": [1, 1, 1], "biases": [1, 0, 0], "geometry": "learned", "activation": "relu"}
+    state = nn.Module()
+    state.blocks = nn.ParameterList([torch.tensor([[2.0]]), torch.tensor([[2.0, 4.0, 6.0]])])
+    state.curvature = nn.Parameter(torch.tensor([1, 0.5, 0, 0, math.log(3)]))
+    save_module(state, tmp_path / "old.safetensors", kind="QuiverNetwork", version=1, config=config)
+    # G_h = S_h = 1 + 3, so h = 2 × 6 / 4. G_y = 1 + (4 + 4 + 9) / 2, so y = (2 × 3 + 4 × 6 + 6) / 9.5.
+    assert QuiverNetwork.load(tmp_path / "old.safetensors")(torch.tensor([6.0])).item() == pytest.approx(36 / 9.5)
 
 
 def test_tuple_names_and_an_activation_of_ones_own_can_be_saved(tmp_path):

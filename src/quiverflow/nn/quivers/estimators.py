@@ -23,7 +23,7 @@ from sklearn.utils import check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data  # noqa: E402
 
-_LEARNING_RATES = {"adam": 0.01, "kahler": 0.1}
+_LEARNING_RATES = {"adam": 0.02, "kahler": 0.15}
 _FEWEST_STEPS, _FEWEST_EPOCHS = 400, 30
 _LONGEST_GRADIENT = 2.0
 # More would flatten a network that is given a handful of samples.
@@ -54,7 +54,8 @@ class _QuiverEstimator(BaseEstimator):
             activation: "relu", "gelu", "silu", "sigmoid", "tanh" or "identity".
             gain: The radius of curvature, as for `QuiverNetwork`.
             solver: "adam", or "kahler" for Riemannian steps with momentum.
-            learning_rate: The first rate, which falls to zero along a cosine. By default it suits the solver.
+            learning_rate: The first rate, which falls to zero along a cosine. By default 0.02 for Adam
+                and 0.15 for Riemannian steps, over the square root of the number of hidden layers.
             penalty: The weight of half the squared norm of the parameters, against the loss summed over the samples.
                 By default 0.5 in the classifier. The regressor's is 25 times its estimate of the noise's variance.
             batch_size: The most samples in a step.
@@ -78,13 +79,7 @@ class _QuiverEstimator(BaseEstimator):
         scaler, kept = StandardScaler().set_output(transform="default").fit(X, sample_weight=weights), weights > 0
         inputs, shares = torch.tensor(scaler.transform(X[kept])), torch.tensor(weights[kept] / weights[kept].mean())
         answers = torch.tensor(targets[kept])
-        hidden = [as_count(size, "hidden_layer_sizes") for size in np.atleast_1d(np.array(self.hidden_layer_sizes))]
-        settings: dict[str, Any] = {"geometry": self.geometry, "activation": self.activation, "gain": self.gain}
-        sizes = [X.shape[1], *hidden, outputs]
-        network = QuiverNetwork(
-            Quiver.chain(len(sizes) - 1), sizes, **settings, generator=generator, dtype=inputs.dtype
-        )
-        _scatter_biases(network.blocks[0].detach(), generator)
+        network = self._network(X.shape[1], outputs, inputs.dtype, generator)
         if self.penalty is None:
             penalty = min(self._usual_penalty(inputs.numpy(), answers.numpy()), _MOST_DECAY * weights.sum())
         else:
@@ -94,7 +89,7 @@ class _QuiverEstimator(BaseEstimator):
         usual = max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / batches))
         epochs = usual if self.max_iter is None else as_count(self.max_iter, "max_iter")
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * batches)
-        curve = []
+        curve: list[float] = []
         for _ in range(epochs):
             total = 0.0
             for batch in torch.randperm(len(inputs), generator=generator).tensor_split(batches):
@@ -114,12 +109,32 @@ class _QuiverEstimator(BaseEstimator):
         # Double precision keeps a sample's prediction from depending on the batch that it comes in.
         self._folded = network.fold().double().requires_grad_(False)
 
+    def _network(self, features: int, outputs: int, dtype: torch.dtype, generator: torch.Generator) -> QuiverNetwork:
+        hidden = [as_count(size, "hidden_layer_sizes") for size in np.atleast_1d(np.array(self.hidden_layer_sizes))]
+        network = QuiverNetwork(
+            Quiver.chain(len(hidden) + 1),
+            [features, *hidden, outputs],
+            geometry=self.geometry,
+            activation=self.activation,
+            gain=self.gain,
+            generator=generator,
+            dtype=dtype,
+        )
+        # With few features, zero biases would make most units alike. These spread the kinks over the data, and are
+        # short enough to leave the point space-like.
+        first = network.blocks[0].detach()
+        biases = first.norm(dim=1) * torch.randn(len(first), generator=generator) / features**0.5
+        first[:, -1] = biases * min(1, 0.7 * network.gain / float(biases.norm()))
+        return network
+
     def _optimizer(self, network: QuiverNetwork, decay: float) -> torch.optim.Optimizer:
         check_choice(self.solver, _LEARNING_RATES, "solver")
-        rate = _LEARNING_RATES[self.solver] if self.learning_rate is None else self.learning_rate
-        rate = as_number(rate, "learning_rate", positive=True)
-        blocks = list(network.blocks)
-        groups = [{"params": blocks, "weight_decay": decay}, {"params": network.coordinates()[len(blocks) :]}]
+        usual = _LEARNING_RATES[self.solver] / math.sqrt(max(len(network.blocks) - 1, 1))
+        rate = usual if self.learning_rate is None else as_number(self.learning_rate, "learning_rate", positive=True)
+        groups: list[Any] = [{"params": network.blocks, "weight_decay": decay}]
+        if self.geometry == "learned":
+            # A negative α magnifies every weight at a vertex, and would otherwise undo the penalty on them.
+            groups.append({"params": [network.curvature], "weight_decay": 10 * decay})
         if self.solver == "kahler":
             return KahlerSGD(groups, rate)
         network.keep_space_like(optimizer := torch.optim.Adam(groups, rate, fused=True))
@@ -208,11 +223,6 @@ def _read_weights(sample_weight: Any, X: Array) -> Array:
     if not weights.any():
         raise ValueError("Every sample weight is zero. Give at least one sample a positive weight.")
     return weights
-
-
-def _scatter_biases(block: torch.Tensor, generator: torch.Generator) -> None:
-    """Spread the first layer's kinks over the data. With few features, zero biases would make most units alike."""
-    block[:, -1] = block.norm(dim=1) * torch.randn(len(block), generator=generator) / (block.shape[1] - 1) ** 0.5
 
 
 def _noise_share(inputs: Array, targets: Array) -> float:

@@ -106,15 +106,13 @@ class QuiverNetwork(nn.Module):
     @torch.no_grad()
     def reset_parameters(self, generator: torch.Generator | None = None) -> None:
         """Start each layer as √2 times a random semi-orthogonal matrix, with zero biases."""
-        layout = self._space.layout
+        layout, device = self._space.layout, generator.device if generator else "cpu"
         # With a small gain, that would lie past the hyperbolic boundary, or overflow the sums of a deep network.
         size = math.sqrt(2) if self.geometry == "euclidean" else min(math.sqrt(2), self.gain / 2)
         for parameter in self.coordinates():
             parameter.zero_()
         for block, columns in zip(self.blocks, layout.bias_columns.values(), strict=True):
-            weight = torch.empty(
-                len(block), columns.start, device=generator.device if generator else "cpu", dtype=torch.float64
-            )
+            weight = torch.empty(len(block), columns.start, device=device, dtype=torch.float64)
             block[:, : columns.start] = nn.init.orthogonal_(weight, size, generator)
 
     def forward(self, inputs: Any) -> Any:
@@ -198,9 +196,11 @@ class QuiverNetwork(nn.Module):
     def load(cls, path: str | os.PathLike[str], *, activation: Callable[..., Any] | None = None) -> Self:
         """Read a file that `save` wrote. Files hold no code, so pass `activation` again if it was your own."""
 
-        def build(config: dict[str, Any]) -> Self:
+        def build(config: dict[str, Any]) -> Any:
             if (function := config["activation"] or activation) is None:
-                raise ValueError("it had an activation of your own, which load needs as activation=")
+                raise ValueError(
+                    "its activation was your own code, which is not stored. Pass it to load as activation=."
+                )
             vertices = _restored(config["vertices"])
             quiver = Quiver({name: ends for name, *ends in _restored(config["arrows"])}, vertices)
             biases = dict(zip(vertices, config["biases"], strict=True))

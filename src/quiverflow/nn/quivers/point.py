@@ -53,6 +53,8 @@ class Point:
     def __init__(self, space: Space, parameters: Sequence[Matrix]) -> None:
         self.space, self.parameters, self.layout = space, parameters, space.layout
         first, vertices = parameters[0], list(space.layout.shapes)
+        if first.dtype.itemsize < 4:
+            raise TypeError(f"The geometry cannot be computed in {first.dtype}. Use autocast, or convert fold().")
         self.xp = xp = namespace(first)
         self.weights = dict(zip(vertices, parameters, strict=False))
         # Each arrow is scaled by √λ, so that the recursions need not know of λ.
@@ -95,7 +97,7 @@ class Point:
 
     def pull_back(self, gradients: Matrices) -> list[Matrix]:
         """The gradient of each parameter, from those of `folded`. It is the Gram recursion's adjoint."""
-        xp, gram = self.xp, self.gram
+        gram = self.gram
         direct = {vertex: self.metrics[vertex] @ gradient for vertex, gradient in gradients.items()}
         halves = {vertex: block @ adjoint(self.folded[vertex]) for vertex, block in direct.items()}
         _, pulled = gram.sums.pull({v: (half + adjoint(half)) * -self.alpha[v] for v, half in halves.items()})
@@ -105,7 +107,7 @@ class Point:
             alpha = [inner(half, gram.squares[v] - gram.totals[v]) for v, half in halves.items()]
             (changes, _), (arrows, _) = self.layout.unpack(curved), self.layout.unpack(gram.sums.blocks)
             logarithms = [inner(changes[name], arrows[name]) / 2 for name in self.layout.quiver.arrows]
-            result.append(np.array(alpha + logarithms) if xp is np else torch.stack(alpha + logarithms))
+            result.append(np.array(alpha + logarithms) if self.xp is np else torch.stack(alpha + logarithms))
         return result
 
     def descent(self, gradients: Matrices, tolerance: float, limit: int) -> Matrices:
