@@ -31,7 +31,9 @@ def surface_normals(canvas):
     """Normals of a height map with steps, creases, rounded parts and the roughness of a measurement."""
     regions = canvas.regions(canvas.scale(10, 70), thin=0.7)
     height = canvas.table(1, regions)[0] * canvas.scale(0.5, 25)
-    height += sum(canvas.table(1, regions)[0] * (axis - axis.mean()) for axis in canvas.points) * canvas.uniform(0.1, 0.7)
+    height += sum(canvas.table(1, regions)[0] * (axis - axis.mean()) for axis in canvas.points) * canvas.uniform(
+        0.1, 0.7
+    )
     for _ in range(canvas.rng.integers(0, 4)):
         parts = canvas.regions(canvas.scale(5, 25), thin=0.8)
         shown = canvas.rng.random(regions.max() + 1)[regions] < 0.6
@@ -46,25 +48,29 @@ def surface_normals(canvas):
 def colours(canvas):
     """Directions close to one another, whose changes lie mostly along one axis and are largest where it is dark."""
     channels = canvas.pick({2: 1, 3: 8, 4: 1})
-    changes = np.tensordot(canvas.normal(channels, channels) * np.exp(0.6 * canvas.normal(channels)), canvas.picture(channels), 1)
-    if canvas.chance(0.5):
-        changes *= np.exp(0.4 * canvas.picture(1).clip(-3, 3))
-    changes *= canvas.scale(0.04, 0.45) / (changes.std() + 1e-6)
-    grain = canvas.scale(0.001, 0.012) * canvas.smooth(channels, canvas.uniform(0.3, 1))
+    changes = np.tensordot(
+        canvas.normal(channels, channels) * np.exp(0.6 * canvas.normal(channels)), canvas.picture(channels), 1
+    )
+    darkness = np.exp(canvas.uniform(0, 0.7) * canvas.picture(1).clip(-3, 3))
+    changes *= darkness * canvas.scale(0.04, 0.45) / ((changes * darkness).std() + 1e-6)
+    grain = canvas.scale(0.002, 0.02) * darkness * canvas.smooth(channels, canvas.uniform(0.3, 0.9))
     return unit(unit(canvas.normal(channels, *[1] * canvas.axes)) + changes + grain), canvas.scale(0.03, 0.35)
 
 
 def headings(canvas):
     channels = canvas.pick({2: 3, 3: 6, 4: 0.7, 8: 0.5})
     offset = unit(canvas.normal(channels, *[1] * canvas.axes)) * canvas.uniform(0, 2.5) * canvas.chance(0.6)
-    return unit(pattern(canvas, channels) + offset), canvas.scale(0.25, 0.9) if canvas.chance(0.7) else canvas.scale(0.05, 0.3)
+    return unit(pattern(canvas, channels) + offset), canvas.scale(0.25, 0.9) if canvas.chance(0.7) else canvas.scale(
+        0.05, 0.3
+    )
 
 
 def directions(canvas):
-    truth, level = canvas.pick({surface_normals: 2.3, colours: 2.5, headings: 5.2})(canvas)
-    if canvas.chance(0.1):
+    kind = canvas.pick({surface_normals: 2.4, colours: 2.6, headings: 5})
+    truth, level = kind(canvas)
+    if canvas.chance(0.05 if kind is headings else 0.17):
         return truth, truth
-    values = truth + (canvas.scale(0.01, 0.06) if canvas.chance(0.04) else level) * canvas.noise(len(truth))
+    values = truth + (canvas.scale(0.02, 0.06) if canvas.chance(0.04) else level) * canvas.noise(len(truth))
     if canvas.chance(0.08):
         wild = canvas.rng.random(canvas.shape) < canvas.uniform(0.02, 0.4)
         values = np.where(wild, canvas.white(len(truth)), values if canvas.chance(0.6) else truth)
@@ -79,8 +85,16 @@ def structure_tensors(canvas):
     if canvas.chance(0.4):
         width = canvas.scale(12, 40)
         phase = phase + canvas.smooth(1, width)[0] * width * canvas.uniform(0.2, 0.8)
-        truth = unit(np.stack([np.gradient(phase - (truth * canvas.points).sum(0), step, axis=axis) for axis, step in enumerate(canvas.spacing)]) + truth)
-    image = np.sin(phase * canvas.uniform(0.5, 1.4)) + canvas.scale(0.15, 1.1) * canvas.white(1)
+        truth = unit(
+            np.stack(
+                [
+                    np.gradient(phase - (truth * canvas.points).sum(0), step, axis=axis)
+                    for axis, step in enumerate(canvas.spacing)
+                ]
+            )
+            + truth
+        )
+    image = np.sin(phase * canvas.uniform(0.5, 1.4)) + canvas.scale(0.25, 1.2) * canvas.white(1)
     image = canvas.blur(image, canvas.uniform(0.6, 1.4))[0]
     gradient = np.stack([np.gradient(image, step, axis=axis) for axis, step in enumerate(canvas.spacing)])
     return coordinates(outer(gradient)), unit(coordinates(outer(truth)))
@@ -88,8 +102,8 @@ def structure_tensors(canvas):
 
 def matrices(canvas):
     """Outer products of speckled vectors, or tensors with symmetric noise."""
-    is_complex = canvas.chance(0.35)
-    size = canvas.pick({2: 2, 3: 3, 4: 1.5, 6: 0.7} if is_complex else {2: 2, 3: 5, 5: 1})
+    is_complex = canvas.chance(0.4)
+    size = canvas.pick({2: 2, 3: 3, 4: 2, 6: 1.5, 9: 0.5} if is_complex else {2: 2, 3: 5, 5: 1})
 
     def number(draw, count):
         parts = draw(count * (1 + is_complex))
@@ -98,20 +112,29 @@ def matrices(canvas):
     truth = unit(number(lambda count: pattern(canvas, count), size))
     if canvas.chance(0.04):
         noisy = outer(truth)
-    elif canvas.chance(0.7 if is_complex else 0.3):
+    elif canvas.chance(0.8 if is_complex else 0.25):
         amplitude = number(canvas.white, 1) if canvas.chance(0.7) else 1
-        noisy = outer(truth * amplitude + canvas.scale(0.15, 0.8) * number(canvas.noise, size))
+        noisy = outer(truth * amplitude + canvas.scale(0.2, 0.85) * number(canvas.noise, size))
     else:
         noise = number(canvas.noise, size * size).reshape(size, size, *canvas.shape)
-        noisy = outer(truth) * np.exp(canvas.chance(0.3) * 0.4 * canvas.white(1)) + canvas.scale(0.06, 0.6) * (noise + noise.swapaxes(0, 1).conj()) / 2
+        noisy = (
+            outer(truth) * np.exp(canvas.chance(0.3) * 0.4 * canvas.white(1))
+            + canvas.scale(0.06, 0.6) * (noise + noise.swapaxes(0, 1).conj()) / 2
+        )
     if canvas.chance(0.4):
         # Brightness changes where the axis does.
         brightness = np.sin(abs(np.tensordot(3 * canvas.normal(size), truth, 1)) * canvas.uniform(0.5, 3))
-        noisy = noisy * np.exp(canvas.uniform(0, 2) * brightness if canvas.chance(0.6) else canvas.table(1, canvas.regions())[0])
+        noisy = noisy * np.exp(
+            canvas.uniform(0, 2) * brightness if canvas.chance(0.6) else canvas.table(1, canvas.regions())[0]
+        )
     return coordinates(noisy), unit(coordinates(outer(truth)))
 
 
 def field(canvas):
     """Noisy coordinates, their unit truth, and no guide."""
-    values, truth = canvas.pick({directions: 64, structure_tensors: 11 * (canvas.axes > 1), matrices: 25})(canvas)
+    values, truth = canvas.pick({directions: 59, structure_tensors: 15 * (canvas.axes > 1), matrices: 26})(canvas)
+    if canvas.chance(0.06):
+        # A user has shortened the values that are not to be trusted.
+        wild = canvas.normal(*values.shape) * np.linalg.norm(values, axis=0).mean() / len(values) ** 0.5
+        values = np.where(canvas.gaps(), canvas.scale(0.01, 0.4) * wild, values)
     return values.astype("f4"), truth.astype("f4"), None

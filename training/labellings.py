@@ -43,9 +43,13 @@ def photograph(canvas, regions, truth):
         if canvas.chance(0.5):
             guide = guide * np.exp(0.6 * canvas.table(1, regions) + 0.4 * canvas.smooth(1, 20))
         if canvas.chance(0.5):
-            shifted = canvas.displace(np.arange(truth.size).reshape(truth.shape), canvas.uniform(0.3, 1.5), canvas.scale(2, 8))
+            shifted = canvas.displace(
+                np.arange(truth.size).reshape(truth.shape), canvas.uniform(0.3, 1.5), canvas.scale(2, 8)
+            )
             guide = guide.reshape(channels, -1)[:, shifted]
-    guide = guide + canvas.scale(0.08, 0.6) * (canvas.fractal(channels) if canvas.chance(0.4) else canvas.smooth(channels, canvas.scale(3, 15)))
+    guide = guide + canvas.scale(0.08, 0.6) * (
+        canvas.fractal(channels) if canvas.chance(0.4) else canvas.smooth(channels, canvas.scale(3, 15))
+    )
     if canvas.chance(0.7 if natural else 0.2):
         guide = canvas.blur(guide, canvas.uniform(0.3, 1.1))
     return guide + (canvas.scale(0.01, 0.2) if natural else canvas.scale(0.08, 0.9)) * canvas.noise(channels)
@@ -77,7 +81,9 @@ def network_scores(canvas, classes):
     truth = paint(canvas, regions, classes)
     seen = canvas.displace(regions, canvas.uniform(0, 0.35) * stride, stride * canvas.uniform(0.6, 1.5))
     beliefs = np.zeros((classes, regions.max() + 1), "f4")
-    beliefs[:, regions] = (np.eye(classes, dtype="f4") + canvas.uniform(0, 0.2) * canvas.normal(classes, classes))[:, truth]
+    beliefs[:, regions] = (np.eye(classes, dtype="f4") + canvas.uniform(0, 0.2) * canvas.normal(classes, classes))[
+        :, truth
+    ]
     beliefs += canvas.uniform(0, 0.22) * canvas.normal(*beliefs.shape)
     scores = beliefs[:, seen] + canvas.scale(0.08, 0.35) * canvas.smooth(classes, stride * canvas.uniform(0.3, 1))
     return canvas.coarsen(scores, stride), truth, photograph(canvas, regions, truth)
@@ -90,7 +96,9 @@ def pixel_classifier(canvas, classes):
     means = class_means(canvas, count, classes)
     features = means[:, truth] + canvas.uniform(0, 0.22) * canvas.table(count, regions)
     features += canvas.uniform(0, 0.3) * canvas.table(count, canvas.regions(canvas.scale(6, 25), thin=0.9))
-    features += canvas.uniform(0.05, 0.4) * canvas.fractal(count) + canvas.uniform(0, 0.25) * canvas.smooth(count, canvas.uniform(0.7, 3))
+    features += canvas.uniform(0.05, 0.4) * canvas.fractal(count) + canvas.uniform(0, 0.25) * canvas.smooth(
+        count, canvas.uniform(0.7, 3)
+    )
     features = canvas.blur(features, canvas.uniform(0.2, 0.9))
     noise = canvas.uniform(0.15, 0.7) * canvas.white(count)
     scores = nearest_mean(features + noise, means + canvas.uniform(0, 0.12) * canvas.normal(*means.shape))
@@ -115,7 +123,11 @@ def intensities(canvas, classes):
     if canvas.chance(0.5):
         features = canvas.blur(features, canvas.uniform(0.4, 1.2))
     if canvas.chance(0.4):
-        features = features + canvas.uniform(0, 0.2) * canvas.table(count, regions) + canvas.uniform(0, 0.2) * canvas.smooth(count, canvas.scale(1, 8))
+        features = (
+            features
+            + canvas.uniform(0, 0.2) * canvas.table(count, regions)
+            + canvas.uniform(0, 0.2) * canvas.smooth(count, canvas.scale(1, 8))
+        )
     features = features + canvas.scale(0.2, 1.2) * canvas.noise(count)
     return nearest_mean(features, means), truth, features if canvas.chance(0.6) else photograph(canvas, regions, truth)
 
@@ -126,9 +138,15 @@ def flipped_labels(canvas, classes):
     wrong = canvas.rng.random(canvas.shape) < canvas.scale(0.01, 0.65 if classes > 2 else 0.35)
     if canvas.chance(0.3):
         wrong = canvas.smooth(1, canvas.uniform(0.5, 1.2))[0] > canvas.uniform(0.5, 2)
-    others = canvas.rng.integers(classes, size=canvas.shape) if canvas.chance(0.6) else canvas.smooth(classes, 1.5).argmax(0)
+    others = (
+        canvas.rng.integers(classes, size=canvas.shape) if canvas.chance(0.6) else canvas.smooth(classes, 1.5).argmax(0)
+    )
     scores = one_hot(np.where(wrong, others, truth), classes)
-    return scores + canvas.chance(0.3) * canvas.uniform(0, 0.3) * canvas.white(classes), truth, photograph(canvas, regions, truth)
+    return (
+        scores + canvas.chance(0.3) * canvas.uniform(0, 0.3) * canvas.white(classes),
+        truth,
+        photograph(canvas, regions, truth),
+    )
 
 
 def clean_labels(canvas, classes):
@@ -163,7 +181,9 @@ def calibrated(scores, truth):
 
 def labelling(canvas):
     """Logits, truth and a guide or None."""
-    kind = canvas.pick({kind: odds * (2.5 if kind is intensities and canvas.axes == 3 else 1) for kind, (odds, _) in KINDS.items()})
+    kind = canvas.pick(
+        {kind: odds * (2.5 if kind is intensities and canvas.axes == 3 else 1) for kind, (odds, _) in KINDS.items()}
+    )
     classes = canvas.pick({2: 3, 3: 3, 4: 2, 6: 2.5, 8: 2.5, 12: 1.5, 18: 0.7})
     if kind is intensities:
         classes = canvas.pick({2: 3, 3: 4, 4: 2, 5: 1, 8: 1})

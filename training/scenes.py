@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from clouds import draw_on_graph
 from fields import field
 from labellings import labelling
 from scipy.special import softmax
 from shapes import Canvas
 
-from quiverflow.tasks.automatic import Sample, Settings, choose
+from quiverflow.nn.predictor import TensorEdges
+from quiverflow.tasks.automatic import Sample, Settings, choose, irregular
 from quiverflow.tasks.automatic.evidence import Evidence, prepare
 from quiverflow.tasks.automatic.grid import Grid
 
@@ -31,7 +33,9 @@ def canvas_for(rng, kind):
     spacing = np.ones(axes)
     if axes > 1 and rng.random() < (0.5 if axes == 3 else 0.03):
         spacing[0] = rng.choice([1.5, 2, 2, 3, 5])
-    return Canvas(rng, shapes[rng.choice(len(shapes), p=[0.35, 0.35, 0.25, 0.05] if axes == 2 else None)], tuple(spacing.tolist()))
+    return Canvas(
+        rng, shapes[rng.choice(len(shapes), p=[0.35, 0.35, 0.25, 0.05] if axes == 2 else None)], tuple(spacing.tolist())
+    )
 
 
 def draw(rng, kind):
@@ -42,14 +46,21 @@ def draw(rng, kind):
     if canvas.chance(0.04):
         values[canvas.gaps()] = 0
     mask = ~canvas.gaps() if canvas.chance(0.04) else None
-    return Sample(values, guide, mask), truth[..., None] if kind == "labels" else np.moveaxis(truth, 0, -1), canvas.spacing
+    return (
+        Sample(values, guide, mask),
+        truth[..., None] if kind == "labels" else np.moveaxis(truth, 0, -1),
+        canvas.spacing,
+    )
+
+
+def given(sample, truth, kind):
+    return np.take_along_axis(softmax(sample.values, -1), truth, -1) if kind == "labels" else truth[..., :1]
 
 
 def new_scene(rng, kind):
     sample, truth, spacing = draw(rng, kind)
     grid, settings = Grid.of(truth.shape[:-1], spacing), choose([sample], kind, spacing=spacing)
-    given = np.take_along_axis(softmax(sample.values, -1), truth, -1) if kind == "labels" else truth[..., :1]
-    return Scene(settings, prepare(grid, sample, settings), grid.pack(truth), grid.pack(given))
+    return Scene(settings, prepare(grid, sample, settings), grid.pack(truth), grid.pack(given(sample, truth, kind)))
 
 
 def crop(rng, scene):
@@ -70,15 +81,35 @@ def crop(rng, scene):
     return Scene(scene.settings, Evidence(small, labels, bounds, *map(cut, planes)), cut(scene.truth), cut(scene.given))
 
 
-class Pool:
-    """Hands out crops of recent scenes, and draws a new scene for every `reuse` of them."""
+class GraphScene(NamedTuple):
+    """Like `Scene`, with the vertices in one row."""
 
-    def __init__(self, rng, kind, size=1500, reuse=8):
-        self.rng, self.kind, self.size, self.reuse, self.served = rng, kind, size, reuse, 0
-        self.scenes = [new_scene(rng, kind) for _ in range(size // 3)]
+    settings: Settings
+    edges: TensorEdges
+    values: np.ndarray
+    trust: np.ndarray
+    truth: np.ndarray
+    given: np.ndarray
+
+
+def new_graph_scene(rng, kind):
+    sample, truth, graph = draw_on_graph(rng, kind)
+    settings = choose([sample], kind, graph=graph)
+    edges, values, trust = irregular.prepare(sample, graph, settings)
+    return GraphScene(
+        settings, TensorEdges(edges), values, trust, truth.T[None].copy(), given(sample, truth, kind).T[None]
+    )
+
+
+class Pool:
+    """Hands out recent scenes, and draws a new one for every `reuse` of them."""
+
+    def __init__(self, rng, new, size=1800, reuse=6):
+        self.rng, self.new, self.size, self.reuse, self.served = rng, new, size, reuse, 0
+        self.scenes = [new() for _ in range(size // 4)]
 
     def __next__(self):
         self.served += 1
         if self.served % self.reuse == 0:
-            self.scenes = [*self.scenes[1 - self.size :], new_scene(self.rng, self.kind)]
-        return crop(self.rng, self.scenes[self.rng.integers(len(self.scenes))])
+            self.scenes = [*self.scenes[1 - self.size :], self.new()]
+        return self.scenes[self.rng.integers(len(self.scenes))]

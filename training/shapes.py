@@ -78,7 +78,9 @@ class Canvas:
         for line in self.lines:
             knots = np.arange(-self.uniform(0, stride), line[-1] + stride, stride)
             down = self.bumps(knots, line, stride * 0.35)
-            matrices.append(np.maximum(1 - abs(line[:, None] - knots) / stride, 0) @ (down / down.sum(1, keepdims=True)))
+            matrices.append(
+                np.maximum(1 - abs(line[:, None] - knots) / stride, 0) @ (down / down.sum(1, keepdims=True))
+            )
         return self.along_axes(values, matrices)
 
     def displace(self, labels, distance, width):
@@ -128,7 +130,9 @@ class Canvas:
         regions, upright = np.zeros(points.shape[1], int), self.chance(0.25)
         for number in range(1, 1 + max(1, min(60, int(cover * self.count(size))))):
             radii = size * self.scale(0.25, 1.1) * np.exp(0.4 * self.normal(self.axes, 1))
-            local = abs(((np.eye(self.axes, dtype="f4") if upright else self.rotation()) / radii) @ (points - self.place(4)))
+            local = abs(
+                ((np.eye(self.axes, dtype="f4") if upright else self.rotation()) / radii) @ (points - self.place(4))
+            )
             regions[((local**2).sum(0) if self.chance(0.45) else local.max(0)) < 1] = number
         return regions
 

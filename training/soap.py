@@ -26,7 +26,9 @@ class Soap:
             self.rows, self.columns = rows, columns
         self.squares = _MEMORY * self.squares + (1 - _MEMORY) * (self.rows.mT @ gradient @ self.columns) ** 2
         size = (self.squares / (1 - _MEMORY**self.steps)).sqrt() + 1e-8
-        self.parameter -= rate * self.tie(self.rows @ (self.rows.mT @ self.momentum @ self.columns / size) @ self.columns.mT)
+        self.parameter -= rate * self.tie(
+            self.rows @ (self.rows.mT @ self.momentum @ self.columns / size) @ self.columns.mT
+        )
 
 
 def _eigenbasis(covariances):

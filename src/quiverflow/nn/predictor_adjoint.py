@@ -69,9 +69,19 @@ def _add(array: Array, at: Value, value: Value) -> None:
 
 
 @inline
-def _average(block: Block, d_weights: Value, stream: Stream, old: Array, data: Array, d: Gradients, share: Value, row: int, x: int) -> None:
+def _average(
+    block: Block,
+    d_weights: Value,
+    stream: Stream,
+    old: Array,
+    data: Array,
+    d: Gradients,
+    share: Value,
+    row: int,
+    x: int,
+) -> None:
     """The neighbours' entries of `d_weights` still lack the gain."""
-    flat, weights, width = old.reshape(-1), block.outputs, old.shape[2]
+    flat, weights, width = block.state, block.outputs, old.shape[2]
     here, moved = d.lead + row * old.shape[1] * width + x, weights[RAW] + weights[SHARPENED] + weights[FAR]
     for k in range(8):
         moved += weights[k] * weights[GAIN]
@@ -111,7 +121,7 @@ def _weigh(weights: Value, d_outputs: Value, d_stencil: Array, share: Value, rin
 def _layer(d_matrix: Array, sources: Array, d_targets: Array, turned: Array) -> None:
     """Add the outer products of a layer's sources and the gradient by its targets, both flat, over the lanes."""
     like, lanes, (inputs, padded) = load(turned, 0), lane_count(turned), d_matrix.shape
-    columns = workspace(d_matrix.reshape(-1), (inputs, padded // lanes), like)
+    columns = workspace(d_matrix, (inputs, padded // lanes), like)
     for part in range(padded // lanes):
         transpose_tile(d_targets, part * lanes * lanes, lanes, turned, 0, lanes)
         multiply(columns[:, part], sources, 1, lanes, workspace(turned, (lanes,), like))
@@ -193,8 +203,7 @@ def retreat(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data
     lanes, (inputs, units), width = lane_count(old), stage.first.shape, old.shape[2]
     half = (len(job.scratch) // lanes - lanes) // 2 * lanes
     forward, backward, turned = job.scratch[:half], job.scratch[half : 2 * half], job.scratch[2 * half :]
-    places = np.empty(8, np.int64)
-    block, d_block = carve(forward, stage, places), carve(backward, stage, places)
+    block, d_block = carve(forward, stage, old), carve(backward, stage, old)
     d_signals, d_outputs = d_block.signals, d_block.outputs
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
@@ -214,11 +223,11 @@ def retreat(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data
                     _average(block, d_outputs, stage.streams[which], old, data, d, share, row, x)
                 _weigh(block.outputs, d_outputs, d.stencil, share, ring, row, x)
                 _layer(d.second, forward, backward[(units + inputs) * lanes :], turned)
-                multiply(d_signals[: len(stage.second)], stage.second.reshape(-1), 1, OUTPUTS, d_outputs[: GAIN + 1])
+                multiply(d_signals[: len(stage.second)], block.second, 1, OUTPUTS, d_outputs[: GAIN + 1])
                 for unit in range(units):
                     d_signals[unit] = where(block.signals[unit] > 0, d_signals[unit], 0)
                 _layer(d.first, forward[units * lanes :], backward, turned)
-                multiply(d_signals[units:], stage.first.reshape(-1), 1, units, d_signals[:units])
+                multiply(d_signals[units:], block.first, 1, units, d_signals[:units])
                 _recall(block, d_signals[units:], d, here, memory, units, width)
                 for which in range(1 + (stage.streams[1].channels > 0)):
                     stream, first = stage.streams[which], which * stage.streams[0].channels

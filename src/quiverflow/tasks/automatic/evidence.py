@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
-from scipy import ndimage
 
 from quiverflow.checks import Array
 
@@ -16,9 +15,9 @@ from .settings import Sample, Settings
 LOWEST = -40.0
 """Scores further below the best than this many units count as impossible."""
 
+IMPOSSIBLE = 1e38
 REFERENCE_TEMPERATURE = 2.0
-LENGTH_REACH = 2
-_FILLED_TRUST = 0.5
+FILLED_TRUST = 0.5
 
 
 class Evidence(NamedTuple):
@@ -51,14 +50,19 @@ def stored_inside(grid: Grid, mask: Array | None) -> Array:
     return grid.pack((np.ones(grid.shape, np.float32) if mask is None else mask)[..., None])
 
 
-def stored_values(grid: Grid, sample: Sample, labels: bool) -> Array:
-    """The values, with zeros outside the mask. Scores have their maximum taken off, before any loss of precision."""
+def centred(scores: Array, axis: int) -> Array:
+    """Scores less their maximum, and finite."""
+    with np.errstate(over="ignore"):
+        return np.maximum(scores - scores.max(axis, keepdims=True), -IMPOSSIBLE)
+
+
+def stored_values(grid: Grid, sample: Sample, labels: bool, unit: float = 1.0) -> Array:
+    """The values, with zeros outside the mask. Scores lose their maximum, and a field its `unit`, before any rounding."""
     values = sample.values if sample.mask is None else np.where(sample.mask[..., None], sample.values, 0)
-    if labels and values.dtype != np.float32:
-        values = values - values.max(-1, keepdims=True)
-    stored = grid.pack(np.maximum(values, -1e38) if labels else values)
-    if labels:
-        stored -= stored.max(1, keepdims=True)
+    if not labels:
+        return grid.pack(values if unit == 1 else values / values.dtype.type(unit))
+    stored = grid.pack(np.maximum(values, -IMPOSSIBLE) if values.dtype == np.float32 else centred(values, -1))
+    stored -= stored.max(1, keepdims=True)
     return stored
 
 
@@ -70,29 +74,35 @@ def informed(stored: Array) -> Array:
 def in_units(grid: Grid, stored: Array, known: Array, scale: float, labels: bool) -> None:
     """Rescale values in place. A vector's length is compared with those around it, so none drowns its neighbours."""
     with np.errstate(over="ignore"):
-        stored *= np.float32(1 / scale)
+        stored /= np.float32(scale)
     if labels:
         np.maximum(stored, LOWEST, out=stored)
         return
-    depth, height, _ = grid.layout(1).extent
-    size = np.where(grid.stored_steps < 2, 2 * LENGTH_REACH + 1, 1) * (np.array(grid.layout(1).extent) > 1)
-    lengths = np.sqrt(np.einsum("rcx,rcx->rx", stored, stored))
-    both = np.stack([lengths, known[:, 0]]).reshape(2, depth, height, -1)
-    total, count = ndimage.uniform_filter(both, (0, *size), mode="constant").reshape(2, *lengths.shape)
-    stored /= (0.45 * (lengths + np.maximum(total, 0) / np.maximum(count, 1e-3)) + 0.1)[:, None]
+    lengths = np.sqrt(np.einsum("rcx,rcx->rx", np.clip(stored, -1e15, 1e15, out=stored), stored))
+    sums = np.stack([lengths, known[:, 0]]).reshape(2, *grid.layout(1).extent[:2], -1)
+    for axis in np.flatnonzero((grid.stored_steps < 2) & (np.array(grid.layout(1).extent) > 1)):
+        terms, sums = sums.swapaxes(0, axis + 1), sums.copy()
+        for shift in 1, 2:
+            sums.swapaxes(0, axis + 1)[shift:] += terms[:-shift]
+            sums.swapaxes(0, axis + 1)[:-shift] += terms[shift:]
+    total, count = sums.reshape(2, *lengths.shape)
+    stored /= (0.45 * (lengths + total / np.maximum(count, 1)) + 0.1)[:, None]
 
 
 def prepare(grid: Grid, sample: Sample, settings: Settings) -> Evidence:
     """Everything that the predictor reads. The sample has the grid's shape."""
     labels, inside = settings.kind == "labels", stored_inside(grid, sample.mask)
-    values, bounds = stored_values(grid, sample, labels), grid.bounds(inside)
+    values, bounds = stored_values(grid, sample, labels, settings.scale), grid.bounds(inside)
     known, guide = informed(values), None
-    in_units(grid, values, known, settings.scale, labels)
-    if labels and sample.guide is not None and settings.guide_projection:
+    in_units(grid, values, known, settings.scale if labels else 1.0, labels)
+    if labels and sample.guide is not None and any(settings.guide_projection):
         guide = guides.project(sample.guide, np.array(settings.guide_projection), sample.mask)
-    trust = inside * np.where(known, np.float32(1), np.float32(_FILLED_TRUST))
-    if (holes := trust == _FILLED_TRUST).any():
-        values = _filled(grid, values, holes, sample.mask, guide, labels)
+    trust = inside * np.where(known, np.float32(1), np.float32(FILLED_TRUST))
+    if (trust == FILLED_TRUST).any():
+        holes = grid.unpack(trust)[..., 0] == FILLED_TRUST
+        links = grid_links(grid.steps, holes, np.ones_like(holes) if sample.mask is None else sample.mask, guide)
+        rows = filled(grid.unpack(values).reshape(holes.size, -1), holes.reshape(-1), links, labels)
+        values = grid.pack(rows.reshape(*grid.shape, -1))
     if guide is None:
         return Evidence(grid, labels, bounds, values, trust, values[:, :0], values[:, :0])
     stored, scores = grid.pack(guide), grid.layout(values.shape[1]).zeros()
@@ -100,11 +110,10 @@ def prepare(grid: Grid, sample: Sample, settings: Settings) -> Evidence:
     return Evidence(grid, labels, bounds, values, trust, stored, guides.alike(grid, bounds, stored, scores))
 
 
-def _filled(grid: Grid, stored: Array, holes: Array, mask: Array | None, guide: Array | None, labels: bool) -> Array:
-    holes = grid.layout(1).unpack(grid.layout(1).zeros() + holes)[0, ..., 0] > 0
-    values = grid.layout(stored.shape[1]).unpack(stored).reshape(holes.size, -1)
+def filled(values: Array, holes: Array, links: Any, labels: bool) -> Array:
+    """Values in units, with a row for each vertex, after `holes.fill`. Scores are averaged as probabilities."""
     values = np.exp(values / REFERENCE_TEMPERATURE) if labels else values
-    fill(values, holes.reshape(-1), grid_links(grid.steps, holes, np.ones_like(holes) if mask is None else mask, guide))
-    if labels:
-        values = np.maximum(REFERENCE_TEMPERATURE * np.log(values / values.max(1, keepdims=True)), LOWEST)
-    return grid.pack(values.reshape(*grid.shape, -1))
+    fill(values, holes, links)
+    return (
+        np.maximum(REFERENCE_TEMPERATURE * np.log(values / values.max(1, keepdims=True)), LOWEST) if labels else values
+    )

@@ -50,6 +50,10 @@ class Grid:
         """Store an array whose channels are last."""
         return self.layout(values.shape[-1]).pack(values)
 
+    def unpack(self, stored: Array) -> Array:
+        """The inverse of `pack`."""
+        return self.layout(stored.shape[1]).unpack(stored)[0]
+
     def bounds(self, inside: Array) -> Bounds:
         """The bounds of the vertices at which the stored plane `inside` is one."""
         depth, height, _ = self.layout(1).extent

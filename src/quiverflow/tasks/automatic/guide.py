@@ -17,8 +17,8 @@ from .grid import Bounds, Grid, neighbour
 COMPONENTS = 4
 # By the number of axes: the stride of the lattice of vertices that are compared, and its radius in strides.
 _NEAR = {1: (1, 4.5), 2: (1, 2.3), 3: (1, 1.8)}
-_FAR = {1: (2, 24.5), 2: (6, 8.1), 3: (5, 3.4)}
-_NEAR_TOLERANCE, _FAR_TOLERANCE = 3.5, 0.7
+_FAR = {1: (2, 20.5), 2: (5, 8.1), 3: (4, 3.4)}
+_NEAR_TOLERANCE, _FAR_TOLERANCE, _RARITY = 3.5, 1.25, 0.35
 
 
 def fit_projection(guides: Sequence[Array], masks: Sequence[Array | None]) -> Array:
@@ -44,7 +44,9 @@ def fit_projection(guides: Sequence[Array], masks: Sequence[Array | None]) -> Ar
         for axis in range(each.ndim - 1):
             before, after = ((..., part, *[slice(None)] * axis) for part in (slice(-1), slice(1, None)))
             with np.errstate(invalid="ignore"):
-                steps = whitening.T @ _flat(each[after] - each[before], None if mask is None else mask[after] & mask[before])
+                steps = whitening.T @ _flat(
+                    each[after] - each[before], None if mask is None else mask[after] & mask[before]
+                )
             roughness, count = roughness + steps @ steps.T, count + steps.shape[1]
     noises, axes = np.linalg.eigh(roughness / max(2 * count, 1))
     noises, axes = noises[:COMPONENTS] + 0.03**2, axes[:, :COMPONENTS]
@@ -70,24 +72,37 @@ def reach(axes: int) -> int:
 
 
 def alike(grid: Grid, bounds: Bounds, guide: Array, values: Array) -> Array:
-    """The mean of `values` over a wide lattice, weighted by likeness in the denoised guide. Both have margins."""
-    denoised, result = grid.layout(guide.shape[1]).zeros(), grid.layout(values.shape[1]).zeros()
+    """The mean of `values` over a wide lattice, weighted by likeness in the denoised guide. Both have margins.
 
-    def average(keys: Array, source: Array, target: Array, lattice: tuple[int, float], tolerance: float) -> Pass:
+    A class counts for more where it is rare, or a thin structure would always lose to its surroundings.
+    """
+    layout, (stride, radius) = grid.layout(values.shape[1]), _FAR[len(grid.shape)]
+    denoised, result, plain = grid.layout(guide.shape[1]).zeros(), layout.zeros(), layout.zeros()
+
+    def average(keys: Array, source: Array, target: Array, lattice: tuple[int, float], precision: float) -> Pass:
         offsets, weights = _lattice(grid, *lattice)
-        arguments = bounds, keys, source, target, offsets, weights, tolerance**-2
+        arguments = bounds, keys, source, target, offsets, weights, precision
         scratch = source.shape[1] * vector_width(np.float32)
-        return bind(_average, np.float32, *arguments, reach=grid.reach(offsets), cost=0.05 * len(offsets), scratch=scratch)
+        return bind(
+            _average, np.float32, *arguments, reach=grid.reach(offsets), cost=0.05 * len(offsets), scratch=scratch
+        )
 
-    near = average(guide, guide, denoised, _NEAR[len(grid.shape)], _NEAR_TOLERANCE)
-    sweep(grid.layout(values.shape[1]), [near, average(denoised, values, result, _FAR[len(grid.shape)], _FAR_TOLERANCE)])
-    return result
+    passes = [
+        average(guide, guide, denoised, _NEAR[len(grid.shape)], _NEAR_TOLERANCE**-2),
+        average(denoised, values, result, (stride, radius), _FAR_TOLERANCE**-2),
+        average(guide[:, :0], values, plain, (2 * stride, radius / 2), 0.0),
+    ]
+    sweep(layout, passes)
+    return result * (3 * plain + 0.06) ** -_RARITY
 
 
 @lru_cache(64)
 def _lattice(grid: Grid, stride: int, radius: float) -> tuple[Array, Array]:
     """The stored offsets in a ball, and Gaussian weights."""
-    strides, counts = np.maximum(1, stride // grid.stored_steps).astype(np.int64), np.arange(-int(radius), int(radius) + 1)
+    strides, counts = (
+        np.maximum(1, stride // grid.stored_steps).astype(np.int64),
+        np.arange(-int(radius), int(radius) + 1),
+    )
     offsets = np.stack(np.meshgrid(counts, counts, counts, indexing="ij"), -1).reshape(-1, 3) * strides
     distances = np.linalg.norm(offsets * grid.stored_steps, axis=1) / (stride * radius)
     kept = (distances <= 1) & (abs(offsets) < grid.layout(1).extent).all(1)
@@ -96,7 +111,14 @@ def _lattice(grid: Grid, stride: int, radius: float) -> tuple[Array, Array]:
 
 @inline
 def _average(
-    job: Job, bounds: Bounds, keys: Array, source: Array, target: Array, offsets: Array, weights: Array, precision: float
+    job: Job,
+    bounds: Bounds,
+    keys: Array,
+    source: Array,
+    target: Array,
+    offsets: Array,
+    weights: Array,
+    precision: float,
 ) -> None:
     sums = workspace(job.scratch, (source.shape[1],), load(job.scratch, 0))
     for index in range(job.start, job.stop):

@@ -1,17 +1,23 @@
 """Fill vertices that have no information from those that have, in order of geodesic distance."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from quiverflow.checks import Array
 from quiverflow.native.compile import kernel
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 
 def grid_links(steps: tuple[float, ...], holes: Array, inside: Array, guide: Array | None) -> sparse.csr_array:
     """The lengths of the links from each hole to its neighbours along the axes. A change in the guide lengthens them."""
+    from scipy import sparse
+
     places, parts = np.flatnonzero(holes), []
     for axis, (step, along) in enumerate(zip(steps, np.unravel_index(places, holes.shape), strict=True)):
         for sign, edge in (-1, 0), (1, holes.shape[axis] - 1):
@@ -31,6 +37,8 @@ def fill(values: Array, holes: Array, links: sparse.csr_array) -> None:
 
     `links` holds the lengths from holes to their neighbours. A hole that no path reaches stays as it is.
     """
+    from scipy.sparse.csgraph import dijkstra
+
     shore = np.unique(links.indices[~holes[links.indices]])
     if len(shore):
         distances = dijkstra(links.T, indices=shore, min_only=True)

@@ -82,11 +82,16 @@ class Trace(NamedTuple):
     data: Array
 
 
+def load_weights(name: str) -> dict[str, Array]:
+    """The arrays of one of the predictors that come with the package."""
+    with (resources.files(__package__) / "weights" / f"{name}.npz").open("rb") as file:
+        return dict(np.load(file))
+
+
 @cache
 def shipped(kind: str, effort: str) -> Parameters:
     """The parameters that come with the package."""
-    with (resources.files(__package__) / "weights" / f"{kind}_{effort}.npz").open("rb") as file:
-        return Parameters(**np.load(file))
+    return Parameters(**load_weights(f"{kind}_{effort}"))
 
 
 def condition(parameters: Parameters, settings: Settings) -> Network:
@@ -101,7 +106,9 @@ def condition(parameters: Parameters, settings: Settings) -> Network:
 
     def folded(matrices: Any, row: int) -> Any:
         count = matrices.shape[1] - len(context)
-        return matrices[:, :count] + constant(np.arange(count) == row)[:, None] * (context @ matrices[:, count:])[:, None]
+        return (
+            matrices[:, :count] + constant(np.arange(count) == row)[:, None] * (context @ matrices[:, count:])[:, None]
+        )
 
     mean, spread = parameters.standard
     context = xp.tanh(affine(parameters.context, ((constant(settings.statistics) - mean) / spread).clip(-4, 4)))
@@ -116,8 +123,8 @@ def condition(parameters: Parameters, settings: Settings) -> Network:
         temperature,
         scale,
         step,
-        parameters.readout[:SUMMARY_UNITS],
-        affine(parameters.readout[SUMMARY_UNITS:], context),
+        parameters.readout[:SUMMARY_UNITS].T,
+        affine(parameters.readout[SUMMARY_UNITS:], context)[:, None],
     )
 
 
@@ -149,22 +156,38 @@ def predict(network: Network, datum: Array, evidence: Evidence, *, keep: bool = 
     stages, passes, gains = [], [], np.exp(network.log_gains)
     for index, dilation in enumerate(dilations(network, grid)):
         first, factors = network.first[index, : input_count(units, guides > 0)], gains[index, :4].reshape(2, 2)
-        stage = Stage(first, network.second[index, : units + SKIPPED], factors, *grid.rings(dilation), streams, both + channels)
+        stage = Stage(
+            first, network.second[index, : units + SKIPPED], factors, *grid.rings(dilation), streams, both + channels
+        )
         stencil = stencils[index - count] if index >= count - FLOW_STAGES else NO_STENCIL
         old, new, scratch = states[index], states[index + 1], block_size(stage) * vector_width(np.float32)
         stages.append(stage)
         passes += [
             bind(sharpen, np.float32, streams[0], old, float(gains[index, 4]), int(evidence.labels), cost=0.05),
-            bind(advance, np.float32, stage, bounds, old, new, data, stencil, reach=grid.reach(stage.offsets), cost=1.2, scratch=scratch),
+            bind(
+                advance,
+                np.float32,
+                stage,
+                bounds,
+                old,
+                new,
+                data,
+                stencil,
+                reach=grid.reach(stage.offsets),
+                cost=1.2,
+                scratch=scratch,
+            ),
         ]
     sweep(layout, passes)
     last = states[-1]
-    summary = sum(last[:, start : start + SUMMARY_UNITS] for start in range(both + channels, layout.planes, units)) / rings
+    summary = (
+        sum(last[:, start : start + SUMMARY_UNITS] for start in range(both + channels, layout.planes, units)) / rings
+    )
     return Prediction(last[:, :channels], stencils, summary), Trace(stages, states, data)
 
 
-def read_out(network: Network, summary: Any) -> tuple[Any, Any, Any]:
-    """A plane each: the factors on the logits for deciding and for calibrating, and the input's share of the result."""
-    xp = array_namespace(summary)
-    outputs = xp.tanh((network.readout.T @ summary + network.readout_bias[:, None]) / 3)
-    return xp.exp(3 * outputs[:, :1]), xp.exp(3 * outputs[:, 1:2]), 1 / (1 + xp.exp(-9 * outputs[:, 2:]))
+def read_out(outputs: Any) -> tuple[Any, Any, Any]:
+    """From three planes: the factors on the logits for deciding and for calibrating, and the input's share."""
+    xp = array_namespace(outputs)
+    bounded = xp.tanh(outputs / 3)
+    return xp.exp(3 * bounded[:, :1]), xp.exp(3 * bounded[:, 1:2]), 1 / (1 + xp.exp(-9 * bounded[:, 2:]))

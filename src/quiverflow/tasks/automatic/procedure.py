@@ -1,33 +1,104 @@
 """Choose settings from a sample of the input, and run with them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from scipy import ndimage, special
 
 from quiverflow.checks import Array
+from quiverflow.graphs.base import Graph
 
+from . import finish, irregular, networks, predictor
+from .evidence import centred, datum, prepare
 from .grid import Grid
 from .settings import Sample, Settings
 from .survey import survey
 
+Spacing = tuple[float, ...] | None
+
 
 def choose(
     samples: Sequence[Sample],
-    kind: Any,
+    kind: Literal["labels", "field"],
     *,
-    spacing: tuple[float, ...] | None = None,
-    graph: Any = None,
-    effort: Any = "default",
+    spacing: Spacing = None,
+    graph: Graph | None = None,
+    effort: Literal["default", "high"] = "default",
     strength: float = 1.0,
 ) -> Settings:
     """Measure the input in `sample_windows(shape)`, or all of it on a graph."""
     if graph is not None:
-        return Settings(kind, effort, strength)
-    grids = [Grid.of(sample.values.shape[:-1], spacing and tuple(spacing)) for sample in samples]
-    squeezed = [_squeezed(grid, sample) for grid, sample in zip(grids, samples, strict=True)]
-    return Settings(kind, effort, strength, reach=8, **survey(grids, squeezed, kind == "labels"))
+        return Settings(kind, effort, strength, axes=0, **irregular.survey(samples[0], graph, kind == "labels"))
+    grids = [Grid.of(sample.values.shape[:-1], spacing) for sample in samples]
+    measured = survey(grids, list(map(_squeezed, grids, samples)), kind == "labels")
+    return Settings(kind, effort, strength, axes=len(grids[0].shape), **measured)
+
+
+def run(sample: Sample, settings: Settings, *, spacing: Spacing = None, graph: Graph | None = None) -> Array:
+    """Turn logits into refined probabilities, or a field into a smoothed one, of which only the directions count.
+
+    Logits may be minus infinity, and are all equal where nothing is known; there a field is zero. The result is zero
+    outside the mask. On a grid it depends only on the settings and on the input within `settings.reach`, except in a
+    hole that is wider than that.
+    """
+    _check_fit(settings, sample, graph)
+    if settings.strength == 0 or (sample.mask is not None and not sample.mask.any()):
+        return _unchanged(sample, settings)
+    if graph is not None:
+        result = _run_on_graph(sample, settings, graph)
+    else:
+        grid = Grid.of(sample.values.shape[:-1], spacing)
+        result = run_on_grid(grid, _squeezed(grid, sample), settings)
+    return result.reshape(sample.values.shape).astype(sample.values.dtype, copy=False)
+
+
+def run_on_grid(grid: Grid, sample: Sample, settings: Settings, flow: Any = finish.flow) -> Array:
+    """`run`, for a sample of the grid's shape. A benchmark may put another filter in place of the flow."""
+    evidence = prepare(grid, sample, settings)
+    network = predictor.condition(predictor.shipped(settings.kind, settings.effort), settings)
+    values, trust = evidence.values, evidence.trust
+    raw = datum(values, trust, network.temperature, settings.spread) if evidence.labels else values * trust
+    (estimate, stencils, summary), _ = predictor.predict(network, raw, evidence)
+    point = np.multiply(estimate, network.scale, out=grid.layout(raw.shape[1]).zeros())
+    if evidence.labels:
+        # A class with no support nearby stays out, so a tile that lacks it gives the same result.
+        point[estimate == 0] = finish.EXCLUDED
+    outputs = network.readout @ summary + network.readout_bias if evidence.labels else None
+    del estimate, summary, raw
+    graph = finish.cascade(network, grid, stencils)
+    flow(graph, point, evidence.labels, float(network.step), finish.FLOW_STEPS[settings.kind])
+    return grid.unpack(finish.result(point, outputs, values, trust, settings))
+
+
+def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
+    edges, values, trust = irregular.prepare(sample, graph, settings)
+    point, outputs = networks.predict(networks.shipped(settings.kind), settings, edges, values, trust)
+    result = np.zeros((graph.size, len(values)), np.float32)
+    result[irregular.members(sample, graph)] = finish.result(point[None], outputs[None], values[None], trust, settings)[
+        0
+    ].T
+    return result
+
+
+def _unchanged(sample: Sample, settings: Settings) -> Array:
+    inside = np.True_ if sample.mask is None else sample.mask[..., None]
+    values = np.where(inside, sample.values, 0)
+    return finish.softmax(centred(values, -1), -1) * inside if settings.kind == "labels" else values
+
+
+def _check_fit(settings: Settings, sample: Sample, graph: Graph | None) -> None:
+    """Refuse settings from another kind of input."""
+    if (settings.axes == 0) != (graph is not None):
+        chosen, given = ("graph", "grid") if graph is None else ("grid", "graph")
+        raise ValueError(f"These settings were chosen on a {chosen}, and can't serve on a {given}. Pass none.")
+    if (axes := sum(size > 1 for size in sample.values.shape[:-1])) > settings.axes > 0:
+        raise ValueError(f"These settings were chosen for {settings.axes} spatial axes, not {axes}. Pass none.")
+    channels = 0 if sample.guide is None else sample.guide.shape[-1]
+    if graph is None and channels != (wanted := max(len(settings.guide_projection) - 1, 0)):
+        raise ValueError(
+            f"These settings were chosen for a guide of {wanted} channels, not {channels}. "
+            "Pass the same kind of guide as then, or no settings."
+        )
 
 
 def _squeezed(grid: Grid, sample: Sample) -> Sample:
@@ -37,18 +108,3 @@ def _squeezed(grid: Grid, sample: Sample) -> Sample:
         None if guide is None else guide.reshape(*grid.shape, -1),
         None if mask is None else mask.reshape(grid.shape),
     )
-
-
-def run(sample: Sample, settings: Settings, *, spacing: tuple[float, ...] | None = None, graph: Any = None) -> Array:
-    """Turn logits into refined probabilities, or field coordinates into smoothed ones."""
-    values, _, mask = sample
-    inside = np.ones((*values.shape[:-1], 1), bool) if mask is None else mask[..., None]
-    values = np.where(inside, values, 0)
-    values = (special.softmax(values, -1) if settings.kind == "labels" else values) * inside
-    if graph is None:
-        smooth = ndimage.gaussian_filter(values, 2.0, axes=tuple(range(values.ndim - 1)))
-    else:
-        smooth = (graph.to_scipy() @ values.reshape(-1, values.shape[-1])).reshape(values.shape)
-    share = min(settings.strength, 1.0)
-    result = ((1 - share) * values + share * smooth).astype(values.dtype) * inside
-    return result / np.maximum(result.sum(-1, keepdims=True), 1e-30) if settings.kind == "labels" else result

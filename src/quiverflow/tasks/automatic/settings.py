@@ -5,6 +5,13 @@ from typing import Literal, NamedTuple
 
 from quiverflow.checks import Array
 
+# By the number of axes, and then by effort. Further away, an input's influence was too small to measure.
+_REACH = {
+    "labels": {1: (48, 64), 2: (40, 56), 3: (18, 22)},
+    "guided": {1: (72, 88), 2: (64, 72), 3: (24, 26)},
+    "field": {1: (32, 48), 2: (28, 44), 3: (18, 24)},
+}
+
 
 class Sample(NamedTuple):
     """Values and guide, both (*shape, channels) and finite inside the boolean mask of `shape`."""
@@ -24,7 +31,7 @@ class Settings:
         kind: Whether these settings are for class scores or for a field.
         effort: Which predictor chooses the weights.
         strength: The factor on the automatic amount of smoothing.
-        reach: No output depends on an input further away than this many pixels along any axis. It is 0 on a graph.
+        axes: How many spatial axes are longer than one pixel, or 0 on a graph.
         scale: The unit of the input: the mean gap between the two best scores, or the mean length of a vector.
         spread: The mean range of the scores at a vertex, in that unit.
         noise: The size of the finest detail, in that unit.
@@ -36,7 +43,7 @@ class Settings:
     kind: Literal["labels", "field"]
     effort: Literal["default", "high"] = "default"
     strength: float = 1.0
-    reach: int = 0
+    axes: int = 2
     scale: float = 1.0
     spread: float = 1.0
     noise: float = 1.0
@@ -47,3 +54,11 @@ class Settings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "statistics", tuple(map(float, self.statistics)))
         object.__setattr__(self, "guide_projection", tuple(tuple(map(float, row)) for row in self.guide_projection))
+
+    @property
+    def reach(self) -> int:
+        """The halo, in pixels, with which tiles reproduce the whole. It is 0 on a graph."""
+        if self.axes == 0 or self.strength == 0:
+            return 0
+        guided = any(self.guide_projection)
+        return _REACH["guided" if guided else self.kind][self.axes][self.effort == "high"]

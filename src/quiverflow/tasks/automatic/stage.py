@@ -65,7 +65,10 @@ class Stage(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Working memory for one register of vertices. `signals` holds the new units and then the inputs."""
+    """Working memory for one register of vertices. `signals` holds the new units and then the inputs.
+
+    `places` says where the neighbours are in `state`. That and the two layers are flat, since a reshape is slow.
+    """
 
     signals: Value
     outputs: Value
@@ -73,26 +76,35 @@ class Block(NamedTuple):
     shrink: Value
     vectors: Value
     places: Array
+    state: Array
+    first: Array
+    second: Array
 
 
 def block_size(stage: Stage) -> int:
     """The registers that a `Block` takes."""
     channels = stage.streams[0].channels + stage.streams[1].channels
-    return sum(stage.first.shape) + OUTPUTS + 8 + VECTORS * (2 + channels)
+    return sum(stage.first.shape) + OUTPUTS + 8 + VECTORS * (2 + channels) + 2
 
 
 @inline
-def carve(scratch: Array, stage: Stage, places: Array) -> Block:
-    """Lay a block over the start of `scratch`."""
+def carve(scratch: Array, stage: Stage, state: Array) -> Block:
+    """Lay a block over `scratch`."""
     like, lanes = load(scratch, 0), lane_count(scratch)
-    signals, channels = stage.first.shape[0] + stage.first.shape[1], stage.streams[0].channels + stage.streams[1].channels
+    signals, channels = (
+        stage.first.shape[0] + stage.first.shape[1],
+        stage.streams[0].channels + stage.streams[1].channels,
+    )
     return Block(
         workspace(scratch, (signals,), like),
         workspace(scratch[signals * lanes :], (OUTPUTS,), like),
         workspace(scratch[(signals + OUTPUTS) * lanes :], (8,), like),
         workspace(scratch[(signals + OUTPUTS + 8) * lanes :], (2, VECTORS), like),
         workspace(scratch[(signals + OUTPUTS + 8 + 2 * VECTORS) * lanes :], (channels, VECTORS), like),
-        places,
+        scratch[len(scratch) - 16 :].view(np.int64),
+        state.reshape(-1),
+        stage.first.reshape(-1),
+        stage.second.reshape(-1),
     )
 
 
@@ -118,9 +130,11 @@ def products_start(units: int, which: int) -> int:
 
 
 @inline
-def _collect(block: Block, stream: Stream, gains: Array, vectors: Value, old: Array, data: Array, row: int, x: int) -> None:
+def _collect(
+    block: Block, stream: Stream, gains: Array, vectors: Value, old: Array, data: Array, row: int, x: int
+) -> None:
     """Fill `vectors` for one stream."""
-    flat, width = old.reshape(-1), old.shape[2]
+    flat, width = block.state, old.shape[2]
     for c in range(stream.channels):
         centre, estimate = load(old, (row, stream.sharpened + c, x)), load(old, (row, stream.estimate + c, x))
         pull = splat(0, centre)
@@ -169,7 +183,7 @@ def pooling_share(block: Block) -> Value:
 @inline
 def _recall(block: Block, old: Array, first: int, units: int, row: int, x: int) -> None:
     """Read the last stage's units, from plane `first` on, here and at the neighbours."""
-    flat, width, inputs, share = old.reshape(-1), old.shape[2], block.signals[units:], pooling_share(block)
+    flat, width, inputs, share = block.state, old.shape[2], block.signals[units:], pooling_share(block)
     for unit in range(units):
         inputs[MEMORY + unit] = load(old, (row, first + unit, x))
     for k in range(8):
@@ -207,7 +221,7 @@ def weigh(block: Block, stage: Stage, ring: int) -> None:
     outputs, total = block.outputs, splat(1, block.present[0])
     for o in range(OUTPUTS):
         outputs[o] = splat(0, total)
-    multiply(outputs, stage.second.reshape(-1), OUTPUTS, 1, block.signals[: len(stage.second)])
+    multiply(outputs, block.second, OUTPUTS, 1, block.signals[: len(stage.second)])
     for o in range(GAIN):
         outputs[o] = exp(minimum(outputs[o], LARGEST_EXPONENT))
     for k in range(8):
@@ -222,9 +236,11 @@ def weigh(block: Block, stage: Stage, ring: int) -> None:
 
 
 @inline
-def _average(block: Block, stream: Stream, old: Array, new: Array, data: Array, share: Value, ring: int, row: int, x: int) -> None:
+def _average(
+    block: Block, stream: Stream, old: Array, new: Array, data: Array, share: Value, ring: int, row: int, x: int
+) -> None:
     """Add one ring's share of the next estimate."""
-    flat, weights = old.reshape(-1), block.outputs
+    flat, weights = block.state, block.outputs
     for c in range(stream.channels):
         at = row, stream.estimate + c, x
         centre = load(old, at)
@@ -240,7 +256,7 @@ def _average(block: Block, stream: Stream, old: Array, new: Array, data: Array, 
 @inline
 def advance(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data: Array, stencil: Array) -> None:
     """Write the next state. If `stencil` has rows, write the neighbours' weights there, after the vertex's own."""
-    block, units, rings = carve(job.scratch, stage, np.empty(8, np.int64)), stage.first.shape[1], len(stage.offsets)
+    block, units, rings = carve(job.scratch, stage, old), stage.first.shape[1], len(stage.offsets)
     hidden = block.signals[:units]
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
@@ -251,7 +267,7 @@ def advance(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data
                 describe(block, stage, bounds, old, data, ring, row, x)
                 for unit in range(units):
                     hidden[unit] = splat(0, inside)
-                multiply(hidden, stage.first.reshape(-1), units, 1, block.signals[units:])
+                multiply(hidden, block.first, units, 1, block.signals[units:])
                 for unit in range(units):
                     hidden[unit] = maximum(hidden[unit], 0) * inside
                     store(new, (row, stage.memory + ring * units + unit, x), hidden[unit])

@@ -37,7 +37,9 @@ def summarise(totals: Array) -> tuple[Array, Array]:
     typical = np.where(totals[..., PAIRS] > 0, means[..., BEND_LOG] - np.log(bend), 0)[:3:2]
     spread = np.sqrt(np.maximum(means[..., STEP_SQUARED] - means[..., STEP] ** 2, 0)) + 0.01 * step
     correlation = (means[..., JOINT] - means[..., STEP] * means[:, :1, STEP]) / (spread * spread[:, :1])
-    return bend[0], np.concatenate([np.log(np.concatenate(ratios)), -np.log(np.maximum(0.1 - typical, 0.1)), correlation[::2]]).T
+    return bend[0], np.concatenate(
+        [np.log(np.concatenate(ratios)), -np.log(np.maximum(0.1 - typical, 0.1)), correlation[::2]]
+    ).T
 
 
 @lru_cache(64)
@@ -48,12 +50,17 @@ def _pairs(grid: Grid) -> list[Array]:
 
 
 @inline
-def _lengths(stored: Array, first: int, last: int, here: Value, ahead: Value, behind: Value) -> tuple[Value, Value, Value]:
+def _lengths(
+    stored: Array, first: int, last: int, here: Value, ahead: Value, behind: Value
+) -> tuple[Value, Value, Value]:
     """The distances to two opposite neighbours, and from their mean, in the planes from `first` to `last`."""
     forward = backward = bend = splat(0, load(stored, (0, 0, 0)))
     for plane in range(first, last):
         centre = load(stored, (here[0], plane, here[1]))
-        one, other = load(stored, (ahead[0], plane, ahead[1])) - centre, load(stored, (behind[0], plane, behind[1])) - centre
+        one, other = (
+            load(stored, (ahead[0], plane, ahead[1])) - centre,
+            load(stored, (behind[0], plane, behind[1])) - centre,
+        )
         forward, backward, bend = forward + one * one, backward + other * other, bend + (one + other) * (one + other)
     return sqrt(forward), sqrt(backward), 0.5 * sqrt(bend)
 

@@ -15,8 +15,8 @@ from .grid import Grid
 from .settings import Sample
 from .statistics import moments, summarise
 
-# By the number of axes: how many windows lie along each, and their length.
-_WINDOWS = {1: (16, 2048), 2: (4, 64), 3: (2, 32)}
+# By the number of axes: the odd number of windows along each, and their length.
+_WINDOWS = {1: (15, 2048), 2: (5, 56), 3: (3, 26)}
 _DECIDED = 0.125
 
 
@@ -28,7 +28,8 @@ def sample_windows(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
         if size <= count * length:
             return [slice(0, size)]
         starts = [(2 * index + 1) * size // (2 * count) - length // 2 for index in range(count // 2)]
-        return [slice(start, start + length) for start in (*starts, *(size - length - start for start in starts[::-1]))]
+        middle, mirrored = (size - length) // 2, [slice(size - length - start, size - start) for start in starts[::-1]]
+        return [*(slice(start, start + length) for start in starts), slice(middle, size - middle), *mirrored]
 
     return list(product(*map(along, shape)))
 
@@ -47,28 +48,41 @@ def score_scales(scores: Sequence[Array]) -> tuple[float, float, Array]:
     gap, spread = np.concatenate(gaps).astype(np.float64), np.concatenate(ranges).astype(np.float64)
     finite = gap[gap < 1e30]
     scale = max(float(finite.mean()), 1e-30) if finite.any() else 1.0
-    return scale, float(np.minimum(spread / scale, -LOWEST).mean()) if len(gap) else 1.0, np.minimum(gap / scale, 4)
+    if not len(gap):
+        return 1.0, 1.0, np.ones(1)
+    return scale, max(float(np.minimum(spread / scale, -LOWEST).mean()), 1e-3), np.minimum(gap / scale, 4)
+
+
+def field_scales(fields: Sequence[Array]) -> tuple[float, float, Array]:
+    """Like `score_scales`, for the lengths of the vectors that are not zero."""
+    lengths = np.sqrt(
+        np.concatenate([np.einsum("rcx,rcx->rx", each, each, dtype=np.float64).ravel() for each in fields])
+    )
+    lengths = lengths[lengths > 0] if lengths.any() else np.ones(1)
+    return float(lengths.mean()), 1.0, np.minimum(lengths / lengths.mean(), 4)
+
+
+def _largest(sample: Sample) -> float:
+    return float(abs(sample.values if sample.mask is None else sample.values[sample.mask]).max(initial=0))
 
 
 def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> dict[str, Any]:
     """The fields of `Settings` that describe the input."""
-    stored = [stored_values(grid, sample, labels) for grid, sample in zip(grids, samples, strict=True)]
+    unit = 1.0 if labels else max(map(_largest, samples)) or 1.0
+    stored = [stored_values(grid, sample, labels, unit) for grid, sample in zip(grids, samples, strict=True)]
     known = [informed(values) for values in stored]
     votes, projection = sum(int(each.sum()) for each in known), np.empty((0, 0))
-    if labels:
-        scale, spread, sizes = score_scales(stored)
-        if samples[0].guide is not None:
-            projection = guides.fit_projection([sample.guide for sample in samples], [sample.mask for sample in samples])
-    else:
-        sizes = np.concatenate([np.sqrt(np.einsum("rcx,rcx->rx", v, v))[k[:, 0]] for v, k in zip(stored, known, strict=True)])
-        scale, spread = max(float(sizes.mean(dtype=np.float64)), 1e-30) if votes else 1.0, 1.0
-        sizes = np.minimum(sizes / scale, 4)
+    scale, spread, sizes = (score_scales if labels else field_scales)(stored)
+    if labels and samples[0].guide is not None:
+        projection = guides.fit_projection([sample.guide for sample in samples], [sample.mask for sample in samples])
     totals, energy, mass = 0.0, 0.0, 0.0
     for grid, sample, values, voters in zip(grids, samples, stored, known, strict=True):
         in_units(grid, values, voters, scale, labels)
         streams = [values, values[:, :0], values[:, :0]]
         if labels:
-            streams[:2] = (datum(values, voters, np.float32(each), spread) for each in (REFERENCE_TEMPERATURE, _DECIDED))
+            streams[:2] = (
+                datum(values, voters, np.float32(each), spread) for each in (REFERENCE_TEMPERATURE, _DECIDED)
+            )
         if projection.size:
             streams[2] = grid.pack(guides.project(sample.guide, projection, sample.mask))
         ends = np.cumsum([stream.shape[1] for stream in streams])
@@ -79,20 +93,28 @@ def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> di
         energy += float(np.einsum("rcx,rcx->r", streams[0], streams[0]).sum(dtype=np.float64))
         mass += float(streams[0].sum(dtype=np.float64)) if labels else 0.0
     noises, streams = summarise(totals)
-    vertices = sum(math.prod(grid.shape) if s.mask is None else int(s.mask.sum()) for grid, s in zip(grids, samples, strict=True))
+    vertices = sum(
+        math.prod(grid.shape) if s.mask is None else int(s.mask.sum()) for grid, s in zip(grids, samples, strict=True)
+    )
     axes, steps, votes = len(grids[0].shape), grids[0].steps, max(votes, 1)
-    sizes = sizes if len(sizes) else np.ones(1)
     shared = [axes == 1, axes == 3, math.log(max(steps)), 1 - votes / max(vertices, 1), math.log(energy / votes + 0.01)]
     shared += [sizes.mean(dtype=np.float64), sizes.std(dtype=np.float64)]
     if labels:
         guided = projection.size > 0
-        own = [math.log(spread), math.log(mass / votes + 0.01), guided, *streams[0, :-3], *streams[1], *streams[2] * guided]
+        own = [
+            math.log(spread),
+            math.log(mass / votes + 0.01),
+            guided,
+            *streams[0, :-3],
+            *streams[1],
+            *streams[2] * guided,
+        ]
     else:
         own = [math.log(stored[0].shape[1]), *streams[0, :-3]]
     return {
-        "scale": scale,
+        "scale": scale * unit,
         "spread": spread,
         "noise": float(noises[0]) + (0.1 if labels else 0.003),
         "statistics": (*shared, *own),
-        "guide_projection": projection if projection.size else (),
+        "guide_projection": projection,
     }
