@@ -1,6 +1,9 @@
 import copy
 import pickle
+import runpy
+from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -218,9 +221,11 @@ class TestTasks:
         assert abs(np.subtract(changed, 15)).max() == head.reach
 
     def test_tiles_give_what_the_whole_gives(self, rng):
-        head, (logits, guide) = trained(AssignmentFlow(3, steps=2)), rng.normal(size=(2, 30, 70, 3))
+        head, (logits, guide) = trained(AssignmentFlow(3, steps=2)), rng.normal(size=(2, 30, 120, 3))
         whole = qf.refine_labels(logits, kind="logits", guide=guide, model=head)
-        tiled = qf.refine_labels(da.from_array(logits, (30, 24, 3)), kind="logits", guide=guide, model=head)
+        with dask.config.set({"quiverflow.tile-bytes": "2MB"}):
+            tiled = qf.refine_labels(da.from_array(logits, (30, 24, 3)), kind="logits", guide=guide, model=head)
+        assert tiled.probabilities.npartitions > 1
         np.testing.assert_allclose(tiled.probabilities, whole.probabilities, atol=1e-9)
 
     def test_a_head_that_does_not_suit_the_input_is_refused(self, rng):
@@ -246,6 +251,11 @@ class TestFiles:
             for other in type(head).load(path), FlowHead.load(path), pickle.loads(pickle.dumps(copy.deepcopy(head))):
                 assert torch.equal(other(scores, guide), head(scores, guide))
                 assert all(parameter.requires_grad for parameter in other.parameters())
+
+    def test_a_file_of_the_first_format_keeps_its_meaning(self):
+        head = AssignmentFlow.load(Path(__file__).with_name("head_version_1.safetensors"))
+        logits, guide = torch.arange(2 * 3 * 99.0).square().sin().reshape(2, 1, 3, *SHAPE)
+        assert head(4 * logits, guide)[0, :, 4, 5].tolist() == pytest.approx([-1.39805, -0.98621, -0.96776], abs=1e-4)
 
     def test_a_mismatched_or_damaged_file_is_refused(self, tmp_path):
         path = tmp_path / "head.safetensors"
@@ -278,3 +288,20 @@ class TestFiles:
 def test_bad_input_is_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("command", "last_row"),
+    [
+        ("learn_segmentation.py --seeds 1", "AssignmentFlow"),
+        ("learn_matrix_weights.py", "predicted weights"),
+        ("learn_quiver_costs.py --seeds 1", "both together"),
+    ],
+)
+def test_the_examples_run_to_the_end(command, last_row, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [*command.split(), "--steps", "5"])
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / command.split()[0]), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert last_row in printed
+    assert "nan" not in printed

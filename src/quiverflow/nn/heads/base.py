@@ -185,8 +185,9 @@ class FlowHead(nn.Module, ABC):
         logarithms = stencil.view(1, *stencil.shape, *spread) + (grid.present(offsets) - 1) * _MISSING
         contrasts = None
         if guide is not None:
-            contrasts = Contrasts.of_guide(guide if self.guide_mix is None else mixed(guide, self.guide_mix), grid)
-            logarithms = logarithms - sharpness.view(-1, 1, *spread) * contrasts.penalties(offsets)[:, None]
+            guide = guide.contiguous() if self.guide_mix is None else mixed(guide, self.guide_mix)
+            contrasts = Contrasts.of_guide(guide, grid)
+            logarithms = logarithms.addcmul(-sharpness.view(-1, 1, *spread), contrasts.penalties(offsets)[:, None])
         if self.predictor is not None:
             predicted = self.predictor(self._planes(scores) * self.log_scale.to(precision).exp(), contrasts, grid)
             logarithms = logarithms + predicted.unflatten(1, (-1, len(own)))[:, :, kept]

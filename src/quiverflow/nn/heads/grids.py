@@ -3,7 +3,8 @@
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from quiverflow.checks import Array
 from quiverflow.graphs import Graph, grid_graph
+from quiverflow.graphs.stencil import overlap
 from quiverflow.nn.flows import flow
 
 Offset = tuple[int, ...]
@@ -54,27 +56,31 @@ class Grid:
 
     def present(self, offsets: Sequence[Offset]) -> Tensor:
         """A plane for each offset: 1 where a vertex has that neighbour, and otherwise 0."""
-        return torch.stack(_shifted(self.inside, offsets)) * self.inside
+        return self._on_edges(self.inside, offsets, torch.mul)
 
     def distances(self, planes: Tensor, offsets: Sequence[Offset]) -> Tensor:
         """A plane for each offset: the squared distance to that neighbour, or 0 if there is none."""
-        squares = [squared_length(other - planes) for other in _shifted(planes, offsets)]
-        return torch.stack(squares, 1) * self.present(offsets)
+        squares = self._on_edges(planes, offsets, lambda here, there: squared_length(here - there))
+        return squares if self.mask is None else squares * self.present(offsets)
 
     def masked(self, planes: Tensor) -> Tensor:
         """Zero outside the mask, as a convolution takes them to be outside the grid."""
         return planes if self.mask is None else planes * self.inside
 
+    def _on_edges(self, planes: Tensor, offsets: Sequence[Offset], function: Callable[..., Tensor]) -> Tensor:
+        """A symmetric function of the two ends of each edge, computed once for both directions."""
+        values: dict[Offset, Tensor] = {}
+        padded = []
+        for offset in offsets:
+            (here, there), opposite = overlap(offset, self.shape), tuple(-step for step in offset)
+            if opposite not in values:
+                ends: list[Any] = [(..., *here), (..., *there)]
+                values[offset] = values[opposite] = function(planes[ends[0]], planes[ends[1]])
+            margins = [width for side, n in zip(here, self.shape, strict=True) for width in (n - side.stop, side.start)]
+            padded.append(functional.pad(values[offset], margins[::-1]))
+        return torch.stack(padded, -1 - len(self.shape))
+
 
 def squared_length(planes: Tensor) -> Tensor:
     """The sum of squares over the channels."""
     return (planes * planes).sum(1)
-
-
-def _shifted(planes: Tensor, offsets: Sequence[Offset]) -> list[Tensor]:
-    ndim, radius = len(offsets[0]), max(abs(step) for offset in offsets for step in offset)
-    padded, shape = functional.pad(planes, [radius] * 2 * ndim), planes.shape[-ndim:]
-    return [
-        padded[..., *[slice(radius + step, radius + step + length) for step, length in zip(offset, shape, strict=True)]]
-        for offset in offsets
-    ]
