@@ -29,13 +29,24 @@ def require(module: str, *, extra: str) -> ModuleType:
         ) from None
 
 
-def as_array(values: Any, name: str) -> Array:
+def is_on_gpu(values: Any) -> bool:
+    """Whether `values` is a CuPy array or a CUDA tensor."""
+    return bool(values.is_cuda) if hasattr(values, "is_cuda") else hasattr(values, "__cuda_array_interface__")
+
+
+def to_host(values: Any) -> Any:
+    """Copy an array on a GPU to main memory, and leave anything else as it is."""
+    return values if not is_on_gpu(values) else values.cpu() if hasattr(values, "cpu") else values.get()
+
+
+def as_array(values: Any, name: str, *, keep_gpu: bool = False) -> Array:
     """Return a non-empty numeric array in native byte order, without a copy where possible."""
+    values = values if keep_gpu else to_host(values)
     if hasattr(values, "detach"):
         values = values.detach().resolve_conj()
         values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
     try:
-        array = np.asarray(values)
+        array = values if is_on_gpu(values) else np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} has rows of unequal length. Pass a rectangular array.") from None
     if array.dtype.kind not in "biufc":
@@ -45,9 +56,9 @@ def as_array(values: Any, name: str) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def as_floats(values: Any, name: str, *, allow_complex: bool = False) -> Array:
+def as_floats(values: Any, name: str, *, allow_complex: bool = False, keep_gpu: bool = False) -> Array:
     """Like `as_array`, in single precision for float32 and anything narrower, and otherwise in double."""
-    array = as_array(values, name)
+    array = as_array(values, name, keep_gpu=keep_gpu)
     if array.dtype.kind == "c":
         if not allow_complex:
             raise TypeError(f"{name} must be real, not {array.dtype}. Pass the real part or the modulus.")
@@ -87,7 +98,7 @@ def check_finite(array: Array, name: str, mask: Array | None = None, *, limit: f
         parts = [array.reshape(-1).view(array.real.dtype)] if array.flags.c_contiguous else [array.real, array.imag]
     if all(-limit < float(part.min()) and float(part.max()) < limit for part in parts):
         return
-    bound = np.float64(limit)
+    array, bound = to_host(array), np.float64(limit)
     wrong = ~((abs(array.real) < bound) & (abs(array.imag) < bound))
     if mask is not None:
         wrong &= mask.reshape(mask.shape + (1,) * (array.ndim - mask.ndim))
@@ -116,6 +127,11 @@ def check_hermitian(matrices: Array, name: str, mask: Array | None = None, *, to
     """Refuse matrices, on the last two axes, that differ from their adjoint by `tolerance` of their largest entry."""
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2]:
         raise ValueError(f"{name} has shape {matrices.shape}. Its last two axes must hold square matrices.")
+    if is_on_gpu(matrices):
+        gaps = abs(matrices - matrices.swapaxes(-1, -2).conj()).max((-2, -1))
+        if not (gaps > tolerance * abs(matrices).max((-2, -1))).any():
+            return
+        matrices = to_host(matrices)
     for start, chunk in _vertices_last(matrices):
         with np.errstate(invalid="ignore"):
             difference = chunk - chunk.swapaxes(0, 1).conj()

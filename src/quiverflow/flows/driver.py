@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from quiverflow.checks import Array
@@ -11,6 +12,7 @@ from quiverflow.flows.methods import Method
 from quiverflow.flows.spaces import Space
 from quiverflow.graphs.base import Graph, Spares
 from quiverflow.native.layout import Layout
+from quiverflow.native.packing import Mixing
 from quiverflow.native.passes import Pass
 from quiverflow.native.sweep import sweep
 
@@ -47,15 +49,11 @@ class Driver:
         spares: Spares | None = None,
     ) -> None:
         spares = defaultdict(layout.zeros) if spares is None else spares
-        self.layout, self.method, self.evaluations, self.slope = layout, method, 0, spares["slope"]
-        self._gamma = space.gamma(layout, point, self.slope, self.slope)
-        self._sums = (
-            [] if integral is None else [vertexwise(copy, layout, (self.slope, self.slope, integral, integral))]
-        )
+        self.layout, self.method, self.evaluations, slope = layout, method, 0, spares["slope"]
+        self._gamma = space.gamma(layout, point, slope, slope)
+        self._sums = [] if integral is None else [vertexwise(copy, layout, (slope, slope, integral, integral))]
         disposable = len(method.stages) == 1
-        *self._preparations, self._average = graph.passes(
-            layout, self.slope, point, point, spares, disposable=disposable
-        )
+        *self._preparations, self._average = graph.passes(layout, slope, point, point, spares, disposable=disposable)
 
     def passes(self, step: float) -> list[Pass]:
         """The passes of one step."""
@@ -76,17 +74,25 @@ class Driver:
             self.evaluations += len(batch) * len(self.method.stages)
 
 
-def states(space: Space, layout: Layout, point: Array, trace: float = 1.0, spare: Array | None = None) -> Array:
+def states(space: Space, layout: Layout, point: Array, trace: float = 1.0) -> Array:
     """Γ of a stored point, times `trace`, in users' layout with a batch axis."""
-    stored = layout.zeros() if spare is None else spare
-    sweep(layout, [space.gamma(layout, point, stored, stored)])
-    return space.from_entries(layout.unpack(stored, space.decoding.times(trace)))
+    return space.from_entries(layout.unpack(point, space.decoding.times(trace), partial(_gamma, space, layout)))
 
 
-def purities(space: Space, layout: Layout, point: Array, spare: Array | None = None) -> Array:
+def purities(space: Space, layout: Layout, point: Array) -> Array:
     """The purity of Γ of a stored point, at each vertex, with a batch axis."""
-    plane = replace(layout, planes=1)
-    stored, squares = layout.zeros() if spare is None else spare, plane.zeros()
-    gamma = space.gamma(layout, point, stored, stored)
-    sweep(layout, [gamma, vertexwise(inner_product, layout, (stored, stored, squares, squares), cost=0.05)])
-    return space.purity(plane.unpack(squares)[..., 0])
+
+    def squares(rows: Array) -> Array:
+        part, stored = layout.some_rows(len(rows)), _gamma(space, layout, rows)
+        sums = replace(part, planes=1).zeros(rows)
+        sweep(part, [vertexwise(inner_product, part, (stored, stored, sums, sums), cost=0.05)])
+        return sums
+
+    return space.purity(layout.unpack(point, Mixing.identity(1), squares)[..., 0])
+
+
+def _gamma(space: Space, layout: Layout, rows: Array) -> Array:
+    part = layout.some_rows(len(rows))
+    stored = part.zeros(rows)
+    sweep(part, [space.gamma(part, rows, stored, stored)])
+    return stored

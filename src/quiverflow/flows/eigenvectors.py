@@ -5,6 +5,7 @@ import numpy as np
 from quiverflow.checks import Array
 from quiverflow.flows.driver import states
 from quiverflow.flows.spaces import Matrices
+from quiverflow.native.devices import beside
 from quiverflow.native.layout import Layout
 
 
@@ -14,5 +15,5 @@ def top_eigenvectors(matrices: Array) -> Array:
     flat = matrices.reshape(-1, *space.shape)
     layout = Layout((len(flat),), space.planes, flat.real.dtype, grid=False)
     projectors = states(space, layout, layout.pack(space.entries(flat), space.encoding))[0]
-    columns = projectors[np.arange(len(flat)), :, np.einsum("nii->ni", projectors).real.argmax(1)]
+    columns = projectors[beside(flat, np.arange(len(flat))), :, np.einsum("nii->ni", projectors).real.argmax(1)]
     return (columns / np.linalg.norm(columns, axis=1, keepdims=True)).reshape(matrices.shape[:-1])

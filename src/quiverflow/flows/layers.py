@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quiverflow.checks import Array, as_number, check_finite
+from quiverflow.checks import Array, as_number, check_finite, to_host
 from quiverflow.flows import driver
 from quiverflow.flows.adjoint import Tape
 from quiverflow.flows.initial import logarithms
@@ -16,6 +16,7 @@ from quiverflow.graphs import Cascade, Graph
 from quiverflow.graphs.base import Spares
 from quiverflow.graphs.pullback import Pullback
 from quiverflow.graphs.weighting import as_given, reweighted
+from quiverflow.native.devices import adopt, contiguous
 from quiverflow.native.sweep import sweep
 
 
@@ -64,7 +65,8 @@ class Layer:
             point = driver.start_from_costs(graph, space, layout, values, spares)
         else:
             if self._setup.start == "initial":
-                values, self._log_derivative = logarithms(space, values, self._inside)
+                values, self._log_derivative = logarithms(space, to_host(values), self._inside)
+                values = adopt(values)
             point = layout.pack(space.entries(values), space.encoding, graph.mask)
         if record:
             # A step of no length still has a derivative by its length.
@@ -73,7 +75,7 @@ class Layer:
             driver.Driver(graph, space, layout, self._method, point, spares=spares).advance(self._steps)
         if self._setup.logarithm:
             return space.from_entries(layout.unpack(point, space.log_decoding))
-        return driver.states(space, layout, point, spare=spares["slope"])
+        return driver.states(space, layout, point)
 
     def backward(self, gradient: Array, *, weights: bool, time: bool) -> tuple[Array, list[Array], float]:
         """From the gradient by the result, those by the values and, if asked for, by the weights and the time."""
@@ -96,5 +98,5 @@ class Layer:
         spares.clear()
         by_values = space.from_entries(layout.unpack(cotangent, space.encoding.transposed(len(decoding.offsets))))
         if self._setup.start == "initial":
-            by_values = np.ascontiguousarray(self._log_derivative(by_values))
+            by_values = adopt(contiguous(self._log_derivative(to_host(by_values))))
         return by_values, list(map(as_given, self._stages, pullback.gradients, self._shapes)), tape.rate

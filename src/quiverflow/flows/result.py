@@ -1,17 +1,19 @@
 """What a flow returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import NamedTuple
 
 import numpy as np
 
-from quiverflow.checks import Array
+from quiverflow.checks import Array, to_host
 from quiverflow.flows import driver
 from quiverflow.flows.eigenvectors import top_eigenvectors
 from quiverflow.flows.spaces import Ball, Matrices, Simplex, Space
 from quiverflow.graphs import Graph
+from quiverflow.native.devices import Device, beside, export, using
 from quiverflow.native.layout import Layout
 
 SHARES = {"most": 0.99, "paper": 1.0}
@@ -30,8 +32,19 @@ class Options(NamedTuple):
 
     def satisfied_by(self, purity: Array, mask: Array | None) -> bool:
         """Whether the stopping rule holds."""
-        pure = (purity if mask is None else purity[mask]) >= 1 - self.tolerance
-        return np.count_nonzero(pure) >= SHARES[self.stop] * pure.size
+        pure = (purity if mask is None else purity[beside(purity, mask)]) >= 1 - self.tolerance
+        return int(pure.sum()) >= SHARES[self.stop] * pure.size
+
+
+def _result_array(compute: Callable[["FlowResult"], Array]) -> "cached_property[Array]":
+    """A property that is computed once, where the flow ran, and comes as the kind of array that the flow was given."""
+
+    @wraps(compute)
+    def on_device(result: "FlowResult") -> Array:
+        with using(result._device):
+            return export(compute(result))
+
+    return cached_property(on_device)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,14 +69,15 @@ class FlowResult:
     _space: Space
     _layout: Layout
     _options: Options
+    _device: Device
     _points: tuple[Array, ...]  # The logarithm of μ, and then that of ρ if it is the variable.
 
-    @cached_property
+    @_result_array
     def state(self) -> Array:
         """The probabilities, density matrices or Bloch vectors. Outside a mask they are the barycentre."""
         return driver.states(self._space, self._layout, self._points[-1], self._options.trace)[0]
 
-    @cached_property
+    @_result_array
     def log_state(self) -> Array:
         """The logarithm of `state`, exact where that has rounded to zero. In the ball, `artanh|d| d/|d|`."""
         point = self._point()
@@ -73,20 +87,20 @@ class FlowResult:
         values = np.linalg.eigvalsh(point) if is_matrix else point
         top = values.max(-1, keepdims=True)
         rest = np.log(np.exp(values - top).sum(-1, keepdims=True)) - math.log(self._options.trace)
-        diagonal = np.einsum("...ii->...i", point) if is_matrix else point
+        diagonal = point.reshape(*values.shape[:-1], -1)[..., :: self._space.size + 1] if is_matrix else point
         diagonal -= top
         diagonal -= rest
         return point
 
-    @cached_property
+    @_result_array
     def labels(self) -> Array:
         """The most probable class at each vertex, or -1 outside a mask."""
         if not isinstance(self._space, Simplex):
             raise AttributeError("Only a flow on probabilities has labels. Read .vectors or .state.")
         labels = self._point().argmax(-1)
-        return labels if self.graph.mask is None else np.where(self.graph.mask, labels, -1)
+        return labels if self.graph.mask is None else np.where(beside(labels, self.graph.mask), labels, -1)
 
-    @cached_property
+    @_result_array
     def vectors(self) -> Array:
         """The nearest pure state at each vertex, as a unit vector, or zero outside a mask.
 
@@ -98,9 +112,9 @@ class FlowResult:
         if isinstance(self._space, Ball):
             return point / np.maximum(np.linalg.norm(point, axis=-1, keepdims=True), np.finfo(point.dtype).tiny)
         vectors = top_eigenvectors(point)
-        return vectors if self.graph.mask is None else vectors * self.graph.mask[..., None]
+        return vectors if self.graph.mask is None else vectors * beside(vectors, self.graph.mask)[..., None]
 
-    @cached_property
+    @_result_array
     def purity(self) -> Array:
         """`tr μ² / trace²` at each vertex, which is 1 for a pure state."""
         return driver.purities(self._space, self._layout, self._points[-1])[0]
@@ -108,7 +122,7 @@ class FlowResult:
     @property
     def converged(self) -> bool:
         """Whether the states are pure by the stopping rule, whatever ended the run."""
-        return self.reason == "pure" or self._options.satisfied_by(self.purity, self.graph.mask)
+        return self.reason == "pure" or self._options.satisfied_by(np.asarray(to_host(self.purity)), self.graph.mask)
 
     def _point(self) -> Array:
         return self._space.from_entries(self._layout.unpack(self._points[-1], self._space.log_decoding))[0]

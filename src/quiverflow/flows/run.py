@@ -3,25 +3,50 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quiverflow.checks import Array, as_floats, as_number, check_choice, check_finite, check_hermitian, check_shape
+from quiverflow.checks import (
+    Array,
+    as_floats,
+    as_number,
+    check_choice,
+    check_finite,
+    check_hermitian,
+    check_shape,
+    is_on_gpu,
+    to_host,
+)
 from quiverflow.flows import driver, lazy
 from quiverflow.flows.initial import logarithms
 from quiverflow.flows.methods import choose_method
 from quiverflow.flows.result import SHARES, FlowResult, Options
 from quiverflow.flows.spaces import Matrices, Space, space_for
 from quiverflow.graphs.base import Graph, Spares
+from quiverflow.graphs.cascade import Cascade
+from quiverflow.graphs.sparse import SparseGraph
+from quiverflow.native.devices import adopt, choose_device, export, using
 from quiverflow.native.layout import Layout
+from quiverflow.native.memory import allocate
 from quiverflow.native.progress import progress
 
 _DEFAULTS = Options(method="rk4", step=None, trace=1.0, variable="mu", stop="most", tolerance=1e-3)
+
+
+class _Run(NamedTuple):
+    """A flow at the time that it starts. `points` are the logarithms of μ and, if it is the variable, of ρ."""
+
+    graph: Graph
+    space: Space
+    layout: Layout
+    points: tuple[Array, ...]
+    spares: Spares
+    time: float = 0.0
 
 
 class ConvergenceWarning(UserWarning):
@@ -43,6 +68,7 @@ def flow(
     stop: str | None = None,
     tolerance: float | None = None,
     max_time: float = 1000.0,
+    device: str | None = None,
 ) -> FlowResult:
     """Integrate the assignment flow `dA/dt = Ω Γ(A)` (Schwarz et al. 2023, eq. 60 and 109).
 
@@ -63,13 +89,17 @@ def flow(
         stop: Without `time`, stop when 99% of the vertices are pure ("most", the default) or all are ("paper").
         tolerance: A vertex is pure when its purity is this close to 1. The default is 0.001.
         max_time: Without `time`, give up here, with a `ConvergenceWarning`. Ties never become pure.
+        device: "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where the input is. On a GPU, CuPy arrays
+            and CUDA tensors are used where they are and results stay there, while NumPy input comes back as NumPy.
 
     Returns:
         The final states, and why the run stopped.
     """
     if lazy.is_wanted(costs, initial):
         given = Options(method, step, trace, variable, stop, tolerance)._asdict()  # type: ignore[arg-type]
-        return lazy.flow_in_tiles(flow, costs, graph, initial, time=time, save_at=save_at, space=space, **given)
+        return lazy.flow_in_tiles(
+            flow, costs, graph, initial, time=time, save_at=save_at, space=space, device=device, **given
+        )
     earlier = initial if isinstance(initial, FlowResult) else None
     graph = earlier.graph if earlier and graph is None else graph
     if not isinstance(graph, Graph):
@@ -79,35 +109,14 @@ def flow(
     options = _options(earlier, Options(method, step, trace, variable, stop, tolerance))  # type: ignore[arg-type]
     duration = as_number(max_time, "max_time") if time is None else as_number(time, "time")
     saves = _save_times(save_at, duration, "max_time" if time is None else "time")
-    scheme = choose_method(options.method, options.step, graph.norm * options.trace, duration)
-
-    if earlier:
-        states, layout, points = _resume(earlier, graph)
-        spares: Spares = defaultdict(layout.zeros)
-    else:
-        states, layout, points, spares = _start(costs, initial, graph, space, options)
-    engine = driver.Driver(graph, states, layout, scheme, *points, spares=spares)
-    start = now = earlier.time if earlier else 0.0
-    saved = np.empty(
-        (len(saves), *graph.shape, *states.shape), np.result_type(layout.dtype, 1j if states.is_complex else 1)
+    where = (
+        earlier._device if earlier and device is None else choose_device(device, initial if costs is None else costs)
     )
-
-    def is_pure() -> bool:
-        return options.satisfied_by(driver.purities(states, layout, points[-1], engine.slope)[0], graph.mask)
-
-    with progress("Flowing", time and time * options.trace) as report:
-        for index in np.argsort(saves):
-            engine.advance((length * options.trace for length, _ in scheme.steps(now, start + saves[index])), report)
-            now = start + float(saves[index])
-            saved[index] = driver.states(states, layout, points[-1], options.trace, engine.slope)[0]
-        if time is None:
-            now, reason = _until_pure(engine, now, start + duration, options, is_pure, report)
-        else:
-            engine.advance((length * options.trace for length, _ in scheme.steps(now, start + duration)), report)
-            now, reason = start + duration, "time"
-
-    kept = (None, None) if save_at is None else (saved, start + saves)
-    result = FlowResult(now, reason, engine.evaluations, *kept, graph, states, layout, options, points)
+    with using(where):
+        run = _resume(earlier, graph) if earlier else _start(costs, initial, graph, space, options)
+        now, reason, evaluations, saved = _integrate(run, options, duration, saves, until_pure=time is None)
+        kept = (None, None) if save_at is None else (export(saved), run.time + saves)
+    result = FlowResult(now, reason, evaluations, *kept, graph, run.space, run.layout, options, where, run.points)
     if reason == "cap":
         warnings.warn(
             f"The flow was not pure at max_time={duration:g}. Ties and symmetric inputs never become pure: "
@@ -140,7 +149,7 @@ def _save_times(save_at: Any, duration: float, limit: str) -> Array:
 
 def as_states(values: Any, name: str, leading: tuple[int, ...], kind: str | None) -> tuple[Array, Space]:
     """Convert costs or states whose first axes should be `leading`, and find their space."""
-    array = as_floats(values, name, allow_complex=True)
+    array = as_floats(values, name, allow_complex=True, keep_gpu=True)
     if array.ndim - len(leading) not in (1, 2):
         raise ValueError(
             f"{name} has shape {array.shape}. Its first axes must be {leading}, as the graph's are, "
@@ -150,47 +159,67 @@ def as_states(values: Any, name: str, leading: tuple[int, ...], kind: str | None
     return array, space_for(array.shape[len(leading) :], array.dtype.kind == "c", kind)
 
 
-def _start(
-    costs: Any, initial: Any, graph: Graph, kind: str | None, options: Options
-) -> tuple[Space, Layout, tuple[Array, ...], Spares]:
-    name = "initial" if costs is None else "costs"
-    values, space = as_states(initial if costs is None else costs, name, graph.shape, kind)
+def _start(costs: Any, initial: Any, graph: Graph, kind: str | None, options: Options) -> _Run:
+    name, given = ("initial", initial) if costs is None else ("costs", costs)
+    values, space = as_states(adopt(given) if is_on_gpu(given) else given, name, graph.shape, kind)
     check_finite(values, name, graph.mask, limit=space.largest_cost / max(graph.norm, 1))
+    graph = _suited(graph, space)
     layout = graph.layout(space.planes, values.real.dtype)
     spares: Spares = defaultdict(layout.zeros)
     if costs is None:
         if options.variable == "rho":
             raise ValueError('variable="rho" starts at the barycentre and follows costs. Pass costs, not initial.')
-        values, _ = logarithms(space, values, graph.mask, options.trace)
-        return space, layout, (layout.pack(space.entries(values), space.encoding, graph.mask),), spares
+        values = adopt(logarithms(space, to_host(values), graph.mask, options.trace)[0])
+        return _Run(graph, space, layout, (layout.pack(space.entries(values), space.encoding, graph.mask),), spares)
     if isinstance(space, Matrices):
         check_hermitian(values, name, graph.mask)
-    point = driver.start_from_costs(graph, space, layout, values, spares)
-    return space, layout, (point, layout.zeros()) if options.variable == "rho" else (point,), spares
+    point = driver.start_from_costs(graph, space, layout, adopt(values), spares)
+    return _Run(graph, space, layout, (point, layout.zeros()) if options.variable == "rho" else (point,), spares)
 
 
-def _resume(earlier: FlowResult, graph: Graph) -> tuple[Space, Layout, tuple[Array, ...]]:
+def _resume(earlier: FlowResult, graph: Graph) -> _Run:
     check_shape(earlier.graph.shape, graph.shape, "The graph of initial")
+    graph = _suited(graph, earlier._space)
     layout = replace(earlier._layout, grid=graph.on_grid)
-    points = tuple(layout.pack(earlier._layout.unpack(point), mask=graph.mask) for point in earlier._points)
-    return earlier._space, layout, points
+    points = tuple(layout.pack(adopt(earlier._layout.unpack(point)), mask=graph.mask) for point in earlier._points)
+    return _Run(graph, earlier._space, layout, points, defaultdict(layout.zeros), earlier.time)
 
 
-def _until_pure(
-    engine: driver.Driver,
-    now: float,
-    cap: float,
-    options: Options,
-    is_pure: Callable[[], bool],
-    report: Callable[[float], None] | None,
-) -> tuple[float, str]:
-    """Advance until the stopping rule holds or the time is `cap`. Returns the time, and which of the two it was."""
-    steps = engine.method.steps(now, cap)
-    # A test costs as much as a step, so short steps share one, except under the paper's rule.
-    between = 1 if options.stop == "paper" else math.ceil(1 / (engine.method.first * options.trace))
-    while not is_pure():
-        if not (batch := list(islice(steps, between))):
-            return now, "cap"
-        engine.advance([length * options.trace for length, _ in batch], report)
-        now = batch[-1][1]
-    return now, "pure"
+def _suited(graph: Graph, space: Space) -> Graph:
+    """Beside Γ of large matrices averaging is cheap, so a grid with much padding is better off as a list of edges."""
+    layout = graph.layout(1, float)
+    heavy = isinstance(space, Matrices) and space.size >= 20 and not isinstance(graph, Cascade)
+    if heavy and layout.rows * layout.width > 1.25 * (graph.size + 15):
+        return SparseGraph.of(graph.to_scipy(), graph.shape, graph.mask)
+    return graph
+
+
+def _integrate(
+    run: _Run, options: Options, duration: float, saves: Array, *, until_pure: bool
+) -> tuple[float, str, int, Array]:
+    """Advance `run`. Returns the time that it stopped at, why, its evaluations, and its states at `saves`."""
+    graph, space, layout, points, spares, now = run
+    method = choose_method(options.method, options.step, graph.norm * options.trace, duration)
+    engine, end = driver.Driver(graph, space, layout, method, *points, spares=spares), now + duration
+    dtype = np.result_type(layout.dtype, 1j if space.is_complex else 1)
+    saved = allocate((len(saves), *graph.shape, *space.shape), dtype)
+    with progress("Flowing", None if until_pure else duration * options.trace) as report:
+
+        def advance(steps: Iterable[tuple[float, float]]) -> None:
+            engine.advance((length * options.trace for length, _ in steps), report)
+
+        for index in np.argsort(saves).tolist():
+            advance(method.steps(now, now := run.time + float(saves[index])))
+            saved[index] = driver.states(space, layout, points[-1], options.trace)[0]
+        steps = method.steps(now, end)
+        if not until_pure:
+            advance(steps)
+            return end, "time", engine.evaluations, saved
+        # A test costs as much as a step, so short steps share one, except under the paper's rule.
+        between = 1 if options.stop == "paper" else math.ceil(1 / (method.first * options.trace))
+        while not options.satisfied_by(driver.purities(space, layout, points[-1])[0], graph.mask):
+            if not (batch := list(islice(steps, between))):
+                return now, "cap", engine.evaluations, saved
+            advance(batch)
+            now = batch[-1][1]
+    return now, "pure", engine.evaluations, saved

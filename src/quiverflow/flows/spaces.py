@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from quiverflow.checks import Array, check_choice
-from quiverflow.flows.kernels import ball, matrices, simplex
+from quiverflow.flows.kernels import ball, batched, matrices, simplex
 from quiverflow.flows.kernels.vertexwise import vertexwise
+from quiverflow.native.devices import contiguous, current
 from quiverflow.native.layout import Layout
-from quiverflow.native.memory import vector_width
+from quiverflow.native.memory import job_lanes
 from quiverflow.native.packing import Mixing
-from quiverflow.native.passes import Pass
+from quiverflow.native.passes import Pass, bind
 
 MOST_CLASSES, LARGEST_MATRIX = 65536, 256
+_LARGEST_IN_A_THREAD = 8
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Space(ABC):
 
     def _pass(self, derivative: bool, layout: Layout, *arrays: Any) -> Pass:
         function, parameters, cost, scratch = self._kernel(derivative)
-        return vertexwise(function, layout, arrays, parameters, cost=cost, scratch=scratch * vector_width(layout.dtype))
+        return vertexwise(function, layout, arrays, parameters, cost=cost, scratch=scratch * job_lanes(layout.dtype))
 
     def gamma(self, layout: Layout, point: Array, base: Array, target: Array) -> Pass:
         """The pass `target = keep * base + gain * Γ(point)`."""
@@ -85,11 +87,11 @@ class Space(ABC):
     def entries(self, values: Array) -> Array:
         """View states or costs as real numbers along one last axis."""
         flat = values.reshape(*values.shape[: values.ndim - len(self.shape)], -1)
-        return np.ascontiguousarray(flat).view(flat.real.dtype) if self.is_complex else flat
+        return contiguous(flat).view(flat.real.dtype) if self.is_complex else flat
 
     def from_entries(self, entries: Array) -> Array:
         """The inverse of `entries`."""
-        flat = entries.view(np.result_type(entries, np.complex64)) if self.is_complex else entries
+        flat = entries.view(np.result_type(entries.dtype, np.complex64)) if self.is_complex else entries
         return flat.reshape(*flat.shape[:-1], *self.shape)
 
 
@@ -155,6 +157,11 @@ class Matrices(Space):
     def diagonal(self) -> Array:
         rows = np.arange(self.size)
         return (1 + self.is_complex) * rows * (rows + 1) // 2 + rows
+
+    def _pass(self, derivative: bool, layout: Layout, *arrays: Any) -> Pass:
+        if current().gpu is None or self.size <= _LARGEST_IN_A_THREAD:
+            return super()._pass(derivative, layout, *arrays)
+        return bind(batched.gamma_or_replicator, layout.dtype, arrays[: 1 + derivative], *arrays[2:], self)
 
     def _tiled_cost(self, tile: int) -> float:
         """The loads and multiplications of a product in square tiles, with those wasted on edges and the diagonal."""

@@ -72,7 +72,7 @@ class UniformGrid(Graph):
             steps.append(bind(kernels.scale, layout.dtype, source, scaled, scaled, before, cost=0.1))
             source = scaled
         reach = layout.reach(int(abs(box.shifts).max())) + (layout.segments - 1) * box.periodic
-        cost, scratch = 0.02 * (box.shifts.shape[1] + 2 * len(box.taps)), layout.width + 2 * len(box.taps) + 64
+        cost, scratch = 0.02 * (box.shifts.shape[1] + 2 * len(box.taps)), layout.job_width + 2 * len(box.taps) + 64
         return [
             *steps,
             bind(kernels.box, layout.dtype, source, base, target, box, reach=reach, cost=cost, scratch=scratch),

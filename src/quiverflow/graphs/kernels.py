@@ -6,7 +6,7 @@ import numpy as np
 
 from quiverflow.native.compile import inline
 from quiverflow.native.lanes import Value, lane_numbers, slide, splat, sum_lanes, where
-from quiverflow.native.memory import lane_count, load, store
+from quiverflow.native.memory import flattened, lane_count, load, store
 from quiverflow.native.packing import to_planes, to_vertices
 from quiverflow.native.passes import Job, piece
 
@@ -57,10 +57,11 @@ def _three_rows(source: Array, rows: Value, weights: Value, plane: int, x: int) 
 @inline
 def _beyond(graph: Box, source: Array, row: int, own: int, plane: int, x: int) -> float:
     """The sum of the rows at one column outside the piece in hand."""
-    total = source.dtype.type(0)
+    total = graph.taps[0] - graph.taps[0]
     if graph.periodic or 0 <= x < graph.length:
+        column = x % graph.length if graph.periodic else x
         for j in range(graph.shifts.shape[1]):
-            total += graph.weights[own, j] * source[row + graph.shifts[own, j], plane, x % graph.length]
+            total += graph.weights[own, j] * source[row + graph.shifts[own, j], plane, column]
     return total
 
 
@@ -113,7 +114,7 @@ def stencil(job: Job, source: Array, base: Array, target: Array, origin: Array, 
     `starts` has a line for each row: how far each offset is, in elements. Four planes share each load of a weight.
     """
     lanes, (_, planes, width) = lane_count(source), source.shape
-    flat, offsets = source.reshape(source.size), starts.shape[1]
+    flat, offsets = flattened(source), starts.shape[1]
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         own, weighted = row % len(starts), row % len(weights)
@@ -148,7 +149,7 @@ def stencil(job: Job, source: Array, base: Array, target: Array, origin: Array, 
 def stencil_gradient(job: Job, source: Array, cotangent: Array, origin: Array, gradient: Array, starts: Array) -> None:
     """Add `gain` times the derivative of `<cotangent, Ω source>` by each weight. Three offsets share each load."""
     lanes, (_, planes, width) = lane_count(source), source.shape
-    flat, offsets = source.reshape(source.size), starts.shape[1]
+    flat, offsets = flattened(source), starts.shape[1]
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         own = row % len(starts)
@@ -177,16 +178,17 @@ def stencil_gradient(job: Job, source: Array, cotangent: Array, origin: Array, g
 
 @inline
 def vertices_first(job: Job, source: Array, target: Array) -> None:
-    """Put the planes of each vertex side by side, so that a sparse row reads whole cache lines. It works in place."""
+    """Put the planes of each vertex side by side, so that a sparse row reads whole cache lines. On the CPU, in place too."""
     lanes, (_, planes, width) = lane_count(source), source.shape
-    tile, block, flat = job.scratch, job.scratch[(planes + lanes) * lanes :], target.reshape(target.size)
-    for row in range(job.start, job.stop):
-        for x in range(0, width, lanes):
+    tile, block, flat = job.scratch, job.scratch[(planes + lanes) * lanes :], flattened(target)
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
+        for x in range(left, right, lanes):
             for plane in range(planes):
                 store(tile, plane * lanes, load(source, (row, plane, x)))
-            to_vertices(tile, planes, block, x * planes)
-        for k in range(0, planes * width, lanes):
-            store(flat, row * planes * width + k, load(block, k))
+            to_vertices(tile, planes, block, (x - left) * planes)
+        for k in range(0, planes * (right - left), lanes):
+            store(flat, (row * width + left) * planes + k, load(block, k))
 
 
 @inline
@@ -194,11 +196,12 @@ def sparse(job: Job, source: Array, base: Array, target: Array, bounds: Array, c
     """An Ω in compressed rows, padded to the stored vertices. `source` comes from `vertices_first`."""
     lanes, (_, planes, width) = lane_count(source), source.shape
     padded, rows = -(-planes // lanes) * lanes, len(bounds) // width
-    tile, block, flat = job.scratch, job.scratch[padded * lanes :], source.reshape(source.size)
-    for row in range(job.start, job.stop):
+    tile, block, flat = job.scratch, job.scratch[padded * lanes :], flattened(source)
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
         item, own = divmod(row, rows)
         first, weighted = item * rows * width * planes, item % len(weights)
-        for x in range(0, width, lanes):
+        for x in range(left, right, lanes):
             for lane in range(lanes):
                 vertex = np.uintp(own * width + x + lane)
                 edges = range(np.uintp(bounds[vertex]), np.uintp(bounds[vertex + np.uintp(1)]))
@@ -225,11 +228,12 @@ def sparse_gradient(job: Job, source: Array, cotangent: Array, gradient: Array, 
     """Add `gain` times the derivative of `<cotangent, Ω source>` by each weight. `source` is as for `sparse`."""
     lanes, (_, planes, width) = lane_count(source), source.shape
     padded, rows = -(-planes // lanes) * lanes, len(bounds) // width
-    tile, block, flat = job.scratch, job.scratch[padded * lanes :], source.reshape(source.size)
-    for row in range(job.start, job.stop):
+    tile, block, flat = job.scratch, job.scratch[padded * lanes :], flattened(source)
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
         item, own = divmod(row, rows)
         first = item * rows * width * planes
-        for x in range(0, width, lanes):
+        for x in range(left, right, lanes):
             for plane in range(padded):
                 store(tile, plane * lanes, 0)
                 if plane < planes:

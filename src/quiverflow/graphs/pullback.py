@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from quiverflow.checks import Array
 from quiverflow.graphs import kernels
 from quiverflow.graphs.base import Graph, Spares
@@ -12,6 +10,7 @@ from quiverflow.graphs.cascade import Cascade, stage_passes
 from quiverflow.graphs.sparse import SparseGraph, turn
 from quiverflow.graphs.stencil import Stencil, offset_table
 from quiverflow.native.layout import Layout
+from quiverflow.native.memory import allocate
 from quiverflow.native.passes import Pass, bind
 
 
@@ -56,7 +55,7 @@ class Pullback:
     def _zero_gradient(self, stage: Stencil | SparseGraph) -> Array:
         if isinstance(stage, Stencil):
             return replace(self._layout, planes=stage.stored.shape[1]).zeros()
-        return np.zeros((self._layout.batch, stage.values.shape[1]), self._layout.dtype)
+        return allocate((self._layout.batch, stage.values.shape[1]), self._layout.dtype)
 
     def _gradient_passes(self, number: int, source: Array, cotangent: Array, origin: Array) -> list[Pass]:
         layout, stage, gradient = self._layout, self._stages[number], self.gradients[number]

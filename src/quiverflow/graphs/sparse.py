@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quiverflow.checks import Array
+from quiverflow.checks import Array, to_host
 from quiverflow.graphs import kernels
 from quiverflow.graphs.base import Graph, Spares
+from quiverflow.native.devices import beside
 from quiverflow.native.layout import Layout
+from quiverflow.native.memory import job_lanes
 from quiverflow.native.passes import Pass, bind
 
 if TYPE_CHECKING:
@@ -72,7 +74,7 @@ class SparseGraph(Graph):
     @cached_property
     def norm(self) -> float:
         starts = np.unique(self.pattern.bounds)[:-1]
-        return float(np.add.reduceat(abs(self.values), starts, axis=1).max()) if len(starts) else 0.0
+        return float(np.add.reduceat(abs(to_host(self.values)), starts, axis=1).max()) if len(starts) else 0.0
 
     def to_scipy(self) -> csr_array:
         return self.pattern.matrix(self.values[0], self.size)
@@ -83,27 +85,35 @@ class SparseGraph(Graph):
             numbered = self.pattern.matrix(np.arange(len(self.pattern.columns)), self.size).T.tocsr()
             self.pattern.transposed = Pattern.of(numbered), numbered.data
         pattern, order = self.pattern.transposed
-        return SparseGraph(self.shape, pattern, self.values.take(order, axis=1), self.mask)
+        return SparseGraph(self.shape, pattern, self.values.take(beside(self.values, order), axis=1), self.mask)
 
     def passes(
         self, layout: Layout, source: Array, base: Array, target: Array, spares: Spares, *, disposable: bool = False
     ) -> list[Pass]:
         if layout.dtype not in self._converted:
-            self._converted[layout.dtype] = np.require(self.values, layout.dtype, "CW")
-        turned = source if disposable else spares["turned"]
+            self._converted[layout.dtype] = self.values.astype(layout.dtype, copy=False)
+        turned = source if disposable and layout.job_width == layout.width else spares["turned"]
         arguments = turned, base, target, self.pattern.bounds, self.pattern.columns, self._converted[layout.dtype]
         return [turn(layout, source, turned), bind(kernels.sparse, layout.dtype, *arguments, **self.demands(layout))]
 
     def demands(self, layout: Layout) -> dict[str, Any]:
         """The reach, cost and scratch of a pass over the edges."""
         cost = 0.3 + self.values.shape[1] / self.size * (0.1 + 1 / layout.planes)
-        return {"reach": self.pattern.bandwidth // layout.width + 1, "cost": cost, "scratch": 32 * (layout.planes + 32)}
+        return {
+            "reach": self.pattern.bandwidth // layout.width + 1,
+            "cost": cost,
+            "scratch": 2 * job_lanes(layout.dtype) * (layout.planes + 32),
+        }
 
 
 def turn(layout: Layout, source: Array, target: Array) -> Pass:
     """The pass that puts vertices first."""
     return bind(
-        kernels.vertices_first, layout.dtype, source, target, scratch=(layout.planes + 16) * (layout.width + 32)
+        kernels.vertices_first,
+        layout.dtype,
+        source,
+        target,
+        scratch=(layout.planes + 16) * (layout.job_width + 2 * job_lanes(layout.dtype)),
     )
 
 

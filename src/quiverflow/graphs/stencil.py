@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from quiverflow.checks import Array, as_array, as_floats, check_finite
 from quiverflow.graphs import kernels
 from quiverflow.graphs.base import Graph, Spares
+from quiverflow.native.devices import beside
 from quiverflow.native.layout import Layout
 from quiverflow.native.memory import MARGIN, allocate
 from quiverflow.native.passes import Pass, bind
@@ -86,7 +87,7 @@ class Stencil(Graph):
     def stored_as(self, dtype: np.dtype) -> Array:
         """The stored weights in a given precision."""
         if dtype != self.stored.dtype and dtype not in self._converted:
-            converted = allocate(self.stored.shape, dtype)
+            converted = allocate(self.stored.shape, dtype, self.stored)
             converted[...] = self.stored
             self._converted[dtype] = converted
         return self._converted.get(dtype, self.stored)
@@ -94,7 +95,7 @@ class Stencil(Graph):
     def transpose(self) -> Stencil:
         """The transpose of the offsets' weights, without those for a cascade's input."""
         layout = self.layout(len(self.offsets), self.stored.dtype)
-        stored = allocate((len(self.stored), layout.planes, layout.width), layout.dtype)
+        stored = allocate((len(self.stored), layout.planes, layout.width), layout.dtype, self.stored)
         steps = _in_storage_order(layout, self.offsets).tolist()
         for new, old, offset in zip(planes_of(layout, stored), planes_of(layout, self.stored), steps, strict=False):
             here, there = overlap(offset, layout.extent)
@@ -161,7 +162,7 @@ def planes_of(layout: Layout, stored: Array) -> Array:
 
 def drop_missing(layout: Layout, stored: Array, offsets: Offsets, mask: Array | None) -> None:
     """Zero the stored weights of neighbours that lie outside the grid or the mask."""
-    inside = None if mask is None else mask.transpose(layout.axes).reshape(layout.extent)
+    inside = None if mask is None else beside(stored, mask.transpose(layout.axes).reshape(layout.extent))
     for plane, offset in zip(planes_of(layout, stored), _in_storage_order(layout, offsets).tolist(), strict=False):
         for axis, step in enumerate(offset, 1):
             plane.swapaxes(0, axis)[slice(-step, None) if step > 0 else slice(-step)] = 0

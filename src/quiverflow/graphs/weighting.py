@@ -14,6 +14,7 @@ from quiverflow.graphs.base import Graph
 from quiverflow.graphs.box import UniformGrid
 from quiverflow.graphs.sparse import Pattern, SparseGraph
 from quiverflow.graphs.stencil import Stencil, drop_missing, neighbour_numbers, planes_of
+from quiverflow.native.devices import beside, contiguous
 
 _places: WeakKeyDictionary[Graph, Array | Pattern] = WeakKeyDictionary()
 
@@ -23,14 +24,15 @@ def reweighted(graph: Graph, weights: Array) -> Stencil | SparseGraph:
     check_finite(weights, "weights", limit=1e15)
     if weights.ndim > 2:
         return _from_planes(graph, weights)
-    places, weights = _edge_places(graph), np.atleast_2d(weights)
+    places, weights = _edge_places(graph), weights if weights.ndim == 2 else weights.reshape(1, -1)
     count = len(places.columns if isinstance(places, Pattern) else places)
     if weights.shape[1] != count:
         raise ValueError(f"weights has {weights.shape[1]} entries for {count} edges. Follow the order of graph.edges.")
     if isinstance(places, Pattern):
-        return SparseGraph(graph.shape, places, weights.copy(), graph.mask)
+        return SparseGraph(graph.shape, places, weights.copy(order="C"), graph.mask)
     offsets = _offsets(graph)
-    stored = graph.layout(len(offsets), weights.dtype, len(weights)).zeros()
+    stored = graph.layout(len(offsets), weights.dtype, len(weights)).zeros(weights)
+    places = beside(weights, places)
     for member, values in zip(stored.reshape(len(weights), -1), weights, strict=True):
         member[places] = values
     return Stencil(graph.shape, offsets, stored, graph.mask)
@@ -42,13 +44,13 @@ def as_given(graph: Graph, gradient: Array, shape: tuple[int, ...]) -> Array:
         layout = graph.layout(gradient.shape[1], gradient.dtype)
         if len(shape) > 2:
             drop_missing(layout, gradient, _offsets(graph), graph.mask)
-            stored_order = planes_of(layout, gradient).reshape(shape[1], -1, *np.take(graph.shape, layout.axes))
-            gradient = stored_order.transpose(1, 0, *(2 + np.argsort(layout.axes)))
+            stored_order = planes_of(layout, gradient).reshape(shape[1], -1, *(graph.shape[a] for a in layout.axes))
+            gradient = stored_order.transpose(1, 0, *(2 + np.argsort(layout.axes)).tolist())
         else:
             places: Any = _edge_places(graph)
-            gradient = gradient.reshape(len(gradient) // layout.rows, -1).take(places, axis=1)
+            gradient = gradient.reshape(len(gradient) // layout.rows, -1).take(beside(gradient, places), axis=1)
     shared = len(gradient) > 1 and (len(shape) == 1 or shape[0] == 1)
-    return np.ascontiguousarray(gradient.sum(0) if shared else gradient).reshape(shape)
+    return contiguous(gradient.sum(0) if shared else gradient).reshape(shape)
 
 
 def _offsets(graph: Graph) -> tuple[tuple[int, ...], ...]:

@@ -21,9 +21,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Full `fastmath` would delete tests for NaN, and reassociate the rounding tricks of `exp`.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
+_OWN_SOURCES = b"".join(
+    hashlib.sha256(path.read_bytes()).digest() for path in sorted(Path(__file__).parent.glob("*.py"))
+)
+
 
 def inline(function: Function) -> Function:
     """Mark a helper that kernels call. It is compiled into each of them."""
+    _source_hash(function.__module__)
     return cast(
         Function, numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     )
@@ -31,6 +36,7 @@ def inline(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, without the GIL, and cache it on disk. Arguments are positional."""
+    _source_hash(function.__module__)
     compiled: dict[Hashable, Callable[..., Any]] = {}
 
     @wraps(function)
@@ -51,7 +57,7 @@ def type_key(value: Any) -> Hashable:
         return value.dtype.char, value.ndim, order, flags.writeable and flags.aligned
     if isinstance(value, tuple):
         return type(value).__name__, *map(type_key, value)
-    return type(value).__name__
+    return (value.dtype.char, value.ndim) if hasattr(value, "ndim") else type(value).__name__
 
 
 def specialised(template: Any, source: Callable[..., Any], key: Hashable, **names: Any) -> FunctionType:
@@ -81,5 +87,10 @@ def _digest(module: str) -> str:
             reached.add(name)
             values = list(vars(sys.modules[name]).values())
             pending += [value.__module__ for value in values if numba.extending.is_jitted(value)]
-    files = {Path(sys.modules[name].__file__ or "") for name in reached} | set(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()
+    return hashlib.sha256(b"".join([_OWN_SOURCES, *map(_source_hash, sorted(reached))])).hexdigest()
+
+
+@cache
+def _source_hash(module: str) -> bytes:
+    """First called while `module` is imported, so that it describes the running code even if the file then changes."""
+    return hashlib.sha256(Path(sys.modules[module].__file__ or "").read_bytes()).digest()

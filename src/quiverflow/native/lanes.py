@@ -36,9 +36,22 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, _widened(manager.lookup(lanes.dtype).get_value_type(), lanes.width))
 
 
-def widest(dtype: Any) -> Lanes:
-    """The lanes of a Numba float type that fill a register."""
-    return Lanes(dtype, VECTOR_BYTES * 8 // dtype.bitwidth)
+class NarrowArray(types.Array):
+    """The Numba type of an array as a GPU thread sees it, from which lanes are one wide."""
+
+    def __init__(self, dtype: Any, ndim: int, layout: str) -> None:
+        super().__init__(dtype, ndim, layout, name=f"narrow({dtype}, {ndim}d, {layout})")
+
+    def copy(self, dtype: Any = None, ndim: int | None = None, layout: str | None = None, **_: Any) -> "NarrowArray":
+        return NarrowArray(dtype or self.dtype, self.ndim if ndim is None else ndim, layout or self.layout)
+
+
+register_model(NarrowArray)(models.ArrayModel)
+
+
+def lanes_of(array: Any) -> Lanes:
+    """What one load takes from an array of this Numba type."""
+    return Lanes(array.dtype, 1 if isinstance(array, NarrowArray) else VECTOR_BYTES * 8 // array.dtype.bitwidth)
 
 
 def _widened(element: ir.Type, width: int) -> ir.Type:
@@ -163,6 +176,8 @@ def slide(_: Any, first: Any, second: Any, step: Any) -> Any:
         return None
 
     def emit(_context: Any, builder: ir.IRBuilder, _signature: Any, values: Any) -> ir.Value:
+        if first.width == 1:
+            return values[1]
         order = [(lane + step.literal_value) % (2 * first.width) for lane in range(first.width)]
         return builder.shuffle_vector(values[0], values[1], ir.VectorType(ir.IntType(32), first.width)(order))
 
@@ -172,7 +187,8 @@ def slide(_: Any, first: Any, second: Any, step: Any) -> Any:
 @intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
     """0, 1, 2 and so on, with the precision and width of `like`."""
-    return like(like), lambda context, *_: context.get_value_type(like)([float(lane) for lane in range(like.width)])
+    numbers = [float(lane) for lane in range(like.width)] if like.width > 1 else 0.0
+    return like(like), lambda context, *_: context.get_value_type(like)(numbers)
 
 
 @intrinsic

@@ -10,29 +10,51 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from quiverflow.native.lanes import VECTOR_BYTES, as_lanes, widest
+from quiverflow.checks import is_on_gpu
+from quiverflow.native.devices import cupy, current
+from quiverflow.native.lanes import VECTOR_BYTES, as_lanes, lanes_of
 
 MARGIN = 256
 """How many elements `load` may stray past either end of an array from `allocate`. They are zero."""
 
 
-def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, with a margin on each side."""
+def allocate(shape: tuple[int, ...], dtype: Any, like: Any = None) -> np.ndarray:
+    """Zeros that start on a cache line, with a margin on each side, beside `like` or else on the current device."""
     count, itemsize = math.prod(shape), np.dtype(dtype).itemsize
-    whole = np.zeros(count + 2 * MARGIN + 64 // itemsize, dtype)
-    start = MARGIN + -(whole.ctypes.data + MARGIN * itemsize) % 64 // itemsize
+    on_gpu = current().resident if like is None else is_on_gpu(like)
+    whole = (cupy() if on_gpu else np).zeros(count + 2 * MARGIN + 64 // itemsize, dtype)
+    start = MARGIN + -address(whole) % 64 // itemsize
     return whole[start : start + count].reshape(shape)
 
 
+def address(array: Any) -> int:
+    """Where an array starts in memory."""
+    return array.__cuda_array_interface__["data"][0] if is_on_gpu(array) else array.ctypes.data
+
+
 def vector_width(dtype: Any) -> int:
-    """How many lanes a register of `dtype` has."""
+    """How many lanes of `dtype` a register of the CPU has."""
     return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def job_lanes(dtype: Any) -> int:
+    """How many lanes of `dtype` a pass has on the current device."""
+    return vector_width(dtype) if current().gpu is None else 1
 
 
 @intrinsic
 def lane_count(_: Any, array: Any) -> Any:
     """How many elements of `array` one `load` takes, as a constant."""
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, widest(array.dtype).width)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes_of(array).width)
+
+
+def _alignment(array: Any) -> int:
+    return array.dtype.bitwidth // 8
+
+
+def _lane_array(lanes: Any, ndim: int, layout: str) -> Any:
+    """The type of an array of lanes. A register's worth may start at any element."""
+    return types.Array(lanes, ndim, layout, aligned=lanes.width == 1)
 
 
 def _address(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any, margin: int = 0) -> ir.Value:
@@ -42,7 +64,7 @@ def _address(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any, margi
     several = isinstance(index_type, types.BaseTuple)
     pairs = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True) if several else [(index, index_type)]
     indices = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
-    array, lanes = context.make_array(array_type)(context, builder, array), widest(array_type.dtype)
+    array, lanes = context.make_array(array_type)(context, builder, array), lanes_of(array_type)
     if context.enable_boundscheck:
         *leading, last = cgutils.unpack_tuple(builder, array.shape)
         for axis, length in enumerate(leading):
@@ -58,9 +80,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The lanes that start at `array[index]`, in a C-ordered array. They may run on past the last axis."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        return builder.load(_address(context, builder, signature.args, values, MARGIN), align=1)
+        return builder.load(_address(context, builder, signature.args, values, MARGIN), align=_alignment(array))
 
-    return widest(array.dtype)(array, index), emit
+    return lanes_of(array)(array, index), emit
 
 
 @intrinsic
@@ -68,8 +90,8 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write lanes, or one number in each, from `array[index]` on."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        lanes = as_lanes(context, builder, values[2], value, widest(array.dtype))
-        builder.store(lanes, _address(context, builder, signature.args, values), align=1)
+        lanes = as_lanes(context, builder, values[2], value, lanes_of(array))
+        builder.store(lanes, _address(context, builder, signature.args, values), align=_alignment(array))
 
     return types.none(array, index, value), emit
 
@@ -80,7 +102,7 @@ def transpose_tile(_: Any, source: Any, start: Any, stride: Any, target: Any, pl
 
     Its rows are read at `start + i * stride`, and its columns written, in order, at `place + i * pitch`.
     """
-    width = widest(source.dtype).width
+    width = lanes_of(source).width
     zipped = [lane // 2 + lane % 2 * width for lane in range(width)]
     halves = [ir.VectorType(ir.IntType(32), width)([lane + half for lane in zipped]) for half in (0, width // 2)]
 
@@ -89,12 +111,12 @@ def transpose_tile(_: Any, source: Any, start: Any, stride: Any, target: Any, pl
             index = builder.add(values[which + 1], builder.mul(values[which + 2], values[which + 2].type(i)))
             return _address(context, builder, (array, types.intp), (values[which], index), margin)
 
-        rows = [builder.load(row(source, 0, i, MARGIN), align=1) for i in range(width)]
+        rows = [builder.load(row(source, 0, i, MARGIN), align=_alignment(source)) for i in range(width)]
         for _round in range(width.bit_length() - 1):
             pairs = zip(rows[: width // 2], rows[width // 2 :], strict=True)
             rows = [builder.shuffle_vector(first, second, half) for first, second in pairs for half in halves]
         for i, lanes in enumerate(rows):
-            builder.store(lanes, row(target, 3, i, 0), align=1)
+            builder.store(lanes, row(target, 3, i, 0), align=_alignment(source))
 
     return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit
 
@@ -111,6 +133,17 @@ def emit_array(context: Any, builder: ir.IRBuilder, kind: Any, data: Any, shape:
     return array._getvalue()
 
 
+@intrinsic
+def flattened(_: Any, array: Any) -> Any:
+    """A C-ordered array along one axis. Unlike `reshape` it checks nothing, so it costs nothing."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        whole = context.make_array(array)(context, builder, values[0])
+        return emit_array(context, builder, signature.return_type, whole.data, [whole.nitems])
+
+    return (array.copy(ndim=1)(array), emit) if array.layout == "C" else None
+
+
 def _column(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     array = context.make_array(signature.args[0])(context, builder, values[0])
     indices = [values[1], values[1].type(0), values[2]]
@@ -124,13 +157,13 @@ def _column(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) ->
 @intrinsic
 def block_at(_: Any, array: Any, row: Any, x: Any) -> Any:
     """`array[row, :, x]` as an array of lanes: the coordinates of the vertices from `x` on."""
-    return types.Array(widest(array.dtype), 1, "A", aligned=False)(array, types.intp, types.intp), _column
+    return _lane_array(lanes_of(array), 1, "A")(array, types.intp, types.intp), _column
 
 
 @intrinsic
 def workspace(_: Any, scratch: Any, shape: Any, like: Any) -> Any:
     """The start of a flat array of numbers, as an array of `shape` that holds lanes like `like`."""
-    kind = types.Array(like, len(shape), "C", aligned=False)
+    kind = _lane_array(like, len(shape), "C")
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
         memory = context.make_array(scratch)(context, builder, values[0])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quiverflow.native.compile import inline, kernel
+from quiverflow.native.devices import beside
 from quiverflow.native.lanes import Value
 from quiverflow.native.memory import lane_count, load, store, transpose_tile
 
@@ -22,6 +23,12 @@ class Mixing(NamedTuple):
     def identity(size: int) -> "Mixing":
         """Leave `size` values as they are."""
         return Mixing(np.arange(size).repeat(2).reshape(size, 2), np.array([[1.0, 0.0]] * size), np.zeros(size))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Map the last axis of an array with array operations, which also work on a GPU."""
+        sources, factors, offsets = (beside(values, table) for table in self)
+        factors, offsets = factors.astype(values.dtype), offsets.astype(values.dtype)
+        return offsets + factors[:, 0] * values[..., sources[:, 0]] + factors[:, 1] * values[..., sources[:, 1]]
 
     def times(self, factor: float) -> "Mixing":
         """This map, with its output scaled."""
@@ -87,13 +94,13 @@ def _locate(lines: Strided, row: int, width: int) -> tuple[int, int, int]:
 
 
 @kernel
-def pack_rows(first: int, last: int, lines: Strided, stored: np.ndarray, mixing: Mixing, inside: np.ndarray) -> None:
-    """Fill some rows of `stored`."""
+def pack_rows(first: int, lines: Strided, stored: np.ndarray, mixing: Mixing, inside: np.ndarray) -> None:
+    """Fill `stored`, which holds the rows from number `first` on."""
     lanes, memory, entries = lane_count(stored), lines.memory, lines.shape[4]
     across, within = lines.strides[3], lines.strides[4]
     tile = np.zeros((entries + lanes) * lanes, stored.dtype)
-    for row in range(first, last):
-        start, vertex, count = _locate(lines, row, stored.shape[2])
+    for row in range(len(stored)):
+        start, vertex, count = _locate(lines, first + row, stored.shape[2])
         for x in range(0, count, lanes):
             here, used = start + x * across, min(lanes, count - x)
             if within == 1 and across > 0 and used == lanes and here + lanes * (across + 1) + entries <= len(memory):
@@ -119,12 +126,12 @@ def pack_rows(first: int, last: int, lines: Strided, stored: np.ndarray, mixing:
 
 
 @kernel
-def unpack_rows(first: int, last: int, lines: Strided, stored: np.ndarray, mixing: Mixing) -> None:
-    """Copy some rows of `stored` out, to an array whose entries are side by side."""
+def unpack_rows(first: int, lines: Strided, stored: np.ndarray, mixing: Mixing) -> None:
+    """Copy the rows from number `first` on out of `stored`, to an array whose entries are side by side."""
     lanes, memory, entries, across = lane_count(stored), lines.memory, lines.shape[4], lines.strides[3]
     tile, block = np.zeros((entries + lanes) * lanes, stored.dtype), np.zeros((entries + 1) * lanes, stored.dtype)
-    for row in range(first, last):
-        start, _, count = _locate(lines, row, stored.shape[2])
+    for row in range(len(stored)):
+        start, _, count = _locate(lines, first + row, stored.shape[2])
         for x in range(0, count, lanes):
             for k in range(entries):
                 one, other = load(stored, (row, mixing.sources[k, 0], x)), load(stored, (row, mixing.sources[k, 1], x))

@@ -3,6 +3,8 @@
 Passes share one C signature, so each is compiled once, alone, and any sequence of them runs without the GIL.
 """
 
+import itertools
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -14,7 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from quiverflow.native.compile import cached, inline, specialised, type_key
-from quiverflow.native.memory import emit_array
+from quiverflow.native.devices import current
+from quiverflow.native.memory import address, emit_array
 
 _WORD = ir.IntType(64)
 _SIGNATURE = types.int64(*[types.int64] * 7, types.float64, types.float64)
@@ -30,6 +33,7 @@ class Job(NamedTuple):
     """The first argument of a pass's function: what to do on this call.
 
     By convention the function sets `target = keep * base + gain * result` for each piece from `start` to `stop`.
+    On a GPU that is one row, of which the thread has just the `column`.
     """
 
     start: int
@@ -39,6 +43,7 @@ class Job(NamedTuple):
     keep: float
     gain: float
     scratch: np.ndarray
+    column: int
 
 
 class Pass(NamedTuple):
@@ -57,7 +62,7 @@ class Pass(NamedTuple):
     scratch: int
     entry: int
     words: np.ndarray
-    address: int
+    words_address: int
     keep: float = 0.0
     gain: float = 1.0
 
@@ -69,6 +74,8 @@ class Pass(NamedTuple):
 @inline
 def piece(job: Job, index: int) -> tuple[int, int, int]:
     """The row of a piece and its range of columns. Pieces are whole rows, unless rows are very long."""
+    if job.column >= 0:
+        return index, job.column, job.column + 1
     if job.segments == 1:
         return index, 0, job.width
     row, segment = divmod(index, job.segments)
@@ -84,22 +91,27 @@ def bind(
     Arguments are C-ordered arrays, integers, floats, None, and tuples or named tuples of these. The length of a
     tuple is a constant to the compiler. `dtype` is that of `job.scratch`.
     """
+    if current().gpu is not None:
+        return Pass(function, arguments, reach, cost, scratch, 0, np.empty(0), 0)
     key = np.dtype(dtype).char, type_key(arguments)
     if (function, key) not in _entries:
         kinds = {"_argument_types": numba.typeof(arguments), "_scratch_type": numba.from_dtype(np.dtype(dtype))[::1]}
         entry = specialised(_entry, function, key, _body=function, **kinds)
         _entries[function, key] = cached(numba.cfunc, entry, _SIGNATURE)
-    words = np.array(_encode(arguments), np.int64)
+    words = np.array(encode(arguments), np.int64)
     return Pass(function, arguments, reach, cost, scratch, _entries[function, key].address, words, words.ctypes.data)
 
 
-def _encode(value: Any) -> list[int]:
-    if isinstance(value, np.ndarray):
-        assert value.flags.c_contiguous, "a pass takes arrays in C order"
-        return [value.ctypes.data, *value.shape]
+def encode(value: Any) -> list[int]:
+    """Arguments as 64-bit words. Floats are their bits, and arrays their address and shape."""
     if isinstance(value, tuple):
-        return [word for item in value for word in _encode(item)]
-    return [] if value is None else [np.float64(value).view(np.int64).item() if isinstance(value, float) else value]
+        return [word for item in value for word in encode(item)]
+    if getattr(value, "ndim", 0):
+        assert value.flags.c_contiguous, "a pass takes arrays in C order"
+        return [address(value), *value.shape]
+    if isinstance(value, (float, np.floating)):
+        return [int.from_bytes(np.asarray(value).tobytes(), sys.byteorder, signed=True)]
+    return [] if value is None else [int(value)]
 
 
 def _emit_decoded(context: Any, builder: ir.IRBuilder, kind: Any, next_word: Callable[[], ir.Value]) -> ir.Value:
@@ -110,36 +122,39 @@ def _emit_decoded(context: Any, builder: ir.IRBuilder, kind: Any, next_word: Cal
         return context.make_tuple(builder, kind, [_emit_decoded(context, builder, item, next_word) for item in kind])
     if kind == types.none:
         return context.get_dummy_value()
-    if kind == types.float64:
-        return builder.bitcast(next_word(), ir.DoubleType())
+    if isinstance(kind, types.Float):
+        return builder.bitcast(builder.trunc(next_word(), ir.IntType(kind.bitwidth)), context.get_value_type(kind))
     return context.cast(builder, next_word(), types.int64, kind)
 
 
 @intrinsic
-def _decode(_: Any, address: Any, reference: Any) -> Any:
-    """Rebuild what `_encode` wrote at `address`."""
+def decode(_: Any, words: Any, reference: Any) -> Any:
+    """Rebuild arguments of the type `reference` from what `encode` gave, as a tuple or at an address."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        first, counter = builder.inttoptr(values[0], _WORD.as_pointer()), iter(range(1 << 16))
-        kind = signature.return_type
-        return _emit_decoded(context, builder, kind, lambda: builder.load(builder.gep(first, [_WORD(next(counter))])))
+        if isinstance(words, types.BaseTuple):
+            stream = iter(cgutils.unpack_tuple(builder, values[0]))
+        else:
+            first = builder.inttoptr(values[0], _WORD.as_pointer())
+            stream = (builder.load(builder.gep(first, [_WORD(number)])) for number in itertools.count())
+        return _emit_decoded(context, builder, signature.return_type, stream.__next__)
 
-    return reference.instance_type(address, reference), emit
+    return reference.instance_type(words, reference), emit
 
 
 @intrinsic
-def _flat_array(_: Any, address: Any, size: Any, reference: Any) -> Any:
+def _flat_array(_: Any, start: Any, size: Any, reference: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         return _emit_decoded(context, builder, signature.return_type, iter(values).__next__)
 
-    return reference.instance_type(address, size, reference), emit
+    return reference.instance_type(start, size, reference), emit
 
 
 def _entry(
     words: int, start: int, stop: int, segments: int, width: int, scratch: int, size: int, keep: float, gain: float
 ) -> int:
-    job = Job(start, stop, segments, width, keep, gain, _flat_array(scratch, size, _scratch_type))
-    _body(job, *_decode(words, _argument_types))
+    job = Job(start, stop, segments, width, keep, gain, _flat_array(scratch, size, _scratch_type), -1)
+    _body(job, *decode(words, _argument_types))
     return 1  # A C callback that raises returns 0.
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quiverflow.native.compile import kernel
+from quiverflow.native.devices import current
 from quiverflow.native.layout import Layout
 from quiverflow.native.memory import allocate
 from quiverflow.native.passes import Pass, call_entry
@@ -37,6 +38,10 @@ def sweep(
     layout: Layout, passes: Sequence[Pass], report: Callable[[float], None] | None = None, total: float = 1
 ) -> None:
     """Run `passes` in order over all of `layout`, telling `report` of each part of `total` as it is done."""
+    if current().gpu is not None:
+        from quiverflow.native.cuda import launch
+
+        return launch(layout, passes, report, total)
     pieces, elements = layout.pieces, layout.planes * layout.width / layout.segments
     size = elements * layout.dtype.itemsize
     chunk, window = math.ceil(_CHUNK_BYTES / size), math.ceil(_WINDOW_BYTES / size)
@@ -44,7 +49,9 @@ def sweep(
     if size * pieces <= _CACHED_BYTES:
         chunk = 1 << 40
     for group, lags, bands in _groups(passes, pieces, elements * pieces, window, threads):
-        table = np.array([(step.entry, step.address, lag) for step, lag in zip(group, lags, strict=True)], np.int64)
+        table = np.array(
+            [(step.entry, step.words_address, lag) for step, lag in zip(group, lags, strict=True)], np.int64
+        )
         coefficients = np.array([(step.keep, step.gain) for step in group], np.float64)
         shared = table, coefficients, pieces, layout.segments, layout.width, chunk
 

@@ -59,7 +59,7 @@ def flow(
 
     values = values.to(torch.promote_types(values.dtype, torch.float32))
     precision = torch.float64 if values.dtype in (torch.float64, torch.complex128) else torch.float32
-    stages = [stage.to(precision) for stage in stages]
+    stages = [stage.to(values.device, precision) for stage in stages]
     record = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (values, duration, *stages))
     result, _ = flow_operator(values, stages, duration, graph.serial, start, log, method, step, space, record)
     if not log or space == "ball":

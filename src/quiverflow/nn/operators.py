@@ -5,6 +5,8 @@ out as a ticket: a tensor that holds the record's number, and whose memory keeps
 """
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,6 +16,7 @@ from torch import Tensor
 
 from quiverflow.flows.layers import Layer, Setup
 from quiverflow.graphs.base import LIVE_GRAPHS
+from quiverflow.native.devices import adopt, choose_device, export, using
 from quiverflow.native.threads import limit_threads
 
 
@@ -26,12 +29,26 @@ _tickets: WeakValueDictionary[int, _Ticket] = WeakValueDictionary()
 _numbers = itertools.count()
 
 
+@contextmanager
+def _device_of(values: Tensor) -> Iterator[None]:
+    with limit_threads(torch.get_num_threads()), using(choose_device(None, values)):
+        yield
+
+
+def _array(tensor: Tensor) -> Any:
+    return adopt(tensor if tensor.is_cuda else tensor.numpy(force=True))
+
+
+def _tensor(array: Any) -> Tensor:
+    return torch.as_tensor(export(array))
+
+
 def _layer(values: Tensor, weights: list[Tensor], time: Tensor, graph: int, *options: Any) -> Layer:
-    arrays = [tensor.numpy(force=True) for tensor in (values, *weights)]
+    arrays = [_array(tensor) for tensor in (values, *weights)]
     return Layer(Setup(LIVE_GRAPHS[graph], *options), arrays[0], arrays[1:], time.item())
 
 
-@torch.library.custom_op("quiverflow::flow", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("quiverflow::flow", mutates_args=(), device_types=("cpu", "cuda"))
 def flow_operator(
     values: Tensor,
     weights: list[Tensor],
@@ -45,16 +62,16 @@ def flow_operator(
     record: bool,
 ) -> tuple[Tensor, Tensor]:
     """The result of a `Layer`, and a ticket for its record."""
-    with limit_threads(torch.get_num_threads()):
+    with _device_of(values):
         layer = _layer(values, weights, time, graph, start, logarithm, method, step, space)
-        result = layer.forward(record=record)
+        result = _tensor(layer.forward(record=record))
     ticket = np.array([next(_numbers)]).view(_Ticket)
     ticket.layer, ticket.graph = layer if record else None, LIVE_GRAPHS[graph]
     _tickets[ticket.item()] = ticket
-    return torch.from_numpy(result), torch.from_numpy(ticket)
+    return result, torch.from_numpy(ticket)
 
 
-@torch.library.custom_op("quiverflow::flow_backward", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("quiverflow::flow_backward", mutates_args=(), device_types=("cpu", "cuda"))
 def _backward_operator(
     gradient: Tensor,
     ticket: Tensor,
@@ -74,12 +91,12 @@ def _backward_operator(
     layer = None
     if (held := _tickets.get(int(ticket))) is not None:
         layer, held.layer = held.layer, None
-    with limit_threads(torch.get_num_threads()):
+    with _device_of(values):
         if layer is None:  # A backward pass uses up the record, so another one starts again.
             layer = _layer(values, weights, time, graph, start, logarithm, method, step, space)
             layer.forward(record=True)
-        by_values, by_stage, rate = layer.backward(gradient.numpy(force=True), weights=by_weights, time=by_time)
-    return [torch.from_numpy(by_values), time.new_full(time.shape, rate), *map(torch.from_numpy, by_stage)]
+        by_values, by_stage, rate = layer.backward(_array(gradient), weights=by_weights, time=by_time)
+        return [_tensor(by_values), time.new_full(time.shape, rate), *map(_tensor, by_stage)]
 
 
 @flow_operator.register_fake

@@ -7,6 +7,8 @@ of each entry left of the diagonal. The replicator is the same computation on pa
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from quiverflow.flows.kernels.vertexwise import Output, emit
 from quiverflow.native.compile import inline
 from quiverflow.native.functions import economised
@@ -26,9 +28,13 @@ from quiverflow.native.memory import registers, workspace
 
 SLOTS = 5
 _FIRST, _SECOND, _THIRD, _EVEN = range(4)  # slots for X, X² and X³, and the first of two that take turns
-_RADIUS = 2.0
-_SERIES = [1 / math.factorial(k) for k in range(32)]
-_SINGLE, _DOUBLE = (economised(_SERIES, degree, -_RADIUS, _RADIUS) for degree in (9, 18))
+RADIUS = 2.0
+_TAYLOR = [1 / math.factorial(k) for k in range(32)]
+# For float32 and float64. Constants that are chosen at run time carry their precision, or a GPU would convert them.
+SERIES = _SINGLE, _DOUBLE = (
+    tuple(map(np.float32, economised(_TAYLOR, 9, -RADIUS, RADIUS))),
+    economised(_TAYLOR, 18, -RADIUS, RADIUS),
+)
 _ROOT_2 = math.sqrt(2)
 
 
@@ -87,7 +93,7 @@ def _mean_and_norm(plan: Plan, coordinates: Value) -> tuple[Value, Value]:
     mean = square = splat(0, coordinates[0])
     for i in range(size):
         mean += coordinates[parts * i * (i + 1) // 2 + i]
-    mean *= 1 / size
+    mean /= size
     k = 0
     for i in range(size):
         for _ in range(parts * i):
@@ -95,7 +101,7 @@ def _mean_and_norm(plan: Plan, coordinates: Value) -> tuple[Value, Value]:
             k += 1
         square += (coordinates[k] - mean) * (coordinates[k] - mean)
         k += 1
-    return mean, sqrt(square * (1 - 1 / size))
+    return mean, sqrt(square - square / size)
 
 
 @inline
@@ -157,7 +163,7 @@ def _spare_halvings(plan: Plan, work: Value) -> Value:
         for j in range(_size(plan)):
             for part in range(len(plan.parts)):
                 square += work[_SECOND, 0, i, j, part] * work[_SECOND, 0, i, j, part]
-    return maximum(exponent(_RADIUS / sqrt(sqrt(square))), 0)
+    return maximum(exponent(RADIUS / sqrt(sqrt(square))), 0)
 
 
 @inline
@@ -219,7 +225,7 @@ def gamma_or_replicator(point: Value, direction: Value, output: Output, scratch:
     mean, norm = _mean_and_norm(plan, point)
     # Rows of odd length spread over the sets of the cache.
     work = workspace(scratch, (SLOTS, order + 1, size, size | 1, parts), mean)
-    squarings = exponent(maximum(norm * (2 / _RADIUS), 1e-30 if plan.limit else 1.0))
+    squarings = exponent(maximum(norm * (2 / RADIUS), splat(1e-30, norm) if plan.limit else splat(1, norm)))
     halving = power_of_two(0 - squarings)
     _expand(plan, point, halving, mean, work, 0)
     if order:
