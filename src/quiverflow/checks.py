@@ -83,7 +83,7 @@ def check_shape(found: tuple[int, ...], expected: tuple[int, ...], name: str) ->
         raise ValueError(f"{name} has shape {found}, not {expected}. {advice}")
 
 
-def first_place(wrong: Array) -> tuple[int, ...]:
+def first_place(wrong: Any) -> tuple[int, ...]:
     """The index of the first true entry."""
     return tuple(int(i) for i in np.unravel_index(np.argmax(wrong), wrong.shape))
 

@@ -58,7 +58,7 @@ def test_every_float32_kernel_compiles_to_ptx_without_float64(compiled):
         layer.forward(record=True)
         layer.backward(costs, weights=weighted, time=True)
     names = {name for name, _ in compiled.values()}
-    assert names >= {"box", "scale", "stencil", "stencil_gradient", "sparse", "sparse_gradient", "all_replicator"}
+    assert names >= {"box", "scale", "stencil", "sparse", "sparse_gradient", "all_replicator_at_state"}
     for name, ptx in compiled.values():
         assert ".target sm_90" in ptx
         assert ".f32" in ptx

@@ -34,7 +34,8 @@ def run(code, folder=None, **variables):
 def kernel_folder(tmp_path):
     (tmp_path / "helper.py").write_text("from quiverflow.native.compile import inline\n@inline\ndef step(): return 1\n")
     (tmp_path / "caller.py").write_text(
-        "from helper import step\nfrom quiverflow.native.compile import kernel\n@kernel\ndef add(x): return x + step()\n"
+        "from helper import step\nfrom quiverflow.native.compile import kernel\n"
+        "@kernel\ndef add(x): return x + step()\n"
     )
     return tmp_path
 
@@ -59,7 +60,7 @@ def test_kernels_run_where_no_cache_can_be_written(kernel_folder):
 
 
 def test_a_second_process_compiles_nothing():
-    program = "import numpy as np, quiverflow as qf; qf.flow(np.ones((3, 3, 2, 2), 'c8'), qf.grid_graph((3, 3)), time=1).state"
+    program = "import numpy as np, quiverflow as qf; qf.flow(np.ones((3, 2, 2)), qf.grid_graph(3), time=1).state"
     run(program)
     log = run(program, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in log

@@ -5,19 +5,31 @@ few points are kept on the way out, and the steps after each are redone on the w
 end, by as much as the kept points have grown, so that n steps never hold much over √(2n) arrays.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from quiverflow.checks import Array
 from quiverflow.flows.driver import Driver
-from quiverflow.flows.kernels.vertexwise import inner_product, vertexwise
+from quiverflow.flows.kernels.vertexwise import copy, inner_product, vertexwise
 from quiverflow.flows.methods import Method
-from quiverflow.flows.spaces import Space
+from quiverflow.flows.spaces import Simplex, Space
 from quiverflow.graphs.base import Graph, Spares
 from quiverflow.graphs.pullback import Pullback
 from quiverflow.native.layout import Layout
 from quiverflow.native.passes import Pass
 from quiverflow.native.sweep import sweep
+
+
+class _Stage(NamedTuple):
+    """One evaluation: its coefficients, where the replicator is taken, and the G that was averaged."""
+
+    keep: float
+    gain: float
+    step: float
+    kept: Array
+    slope: Array
 
 
 class Tape:
@@ -51,50 +63,57 @@ class Tape:
 
     def reverse(self, cotangent: Array, pullback: Pullback, spares: Spares, *, rate: bool) -> None:
         """Carry a stored cotangent of the last point back to the first, in place."""
-        layout, free = self.layout, [self.point]
+        layout, free, count = self.layout, [self.point], len(self.method.stages)
         del self.point
         products = replace(layout, planes=1).zeros() if rate else None
         while self._segments:
             start, steps = self._segments.pop()
-            stages = [(keep, gain, step) for step in steps for keep, gain in self.method.stages]
-            points = [start, *(free.pop() if free else layout.zeros() for _ in stages[1:])]
-            passes = self._replay(stages, points, spares)
-            for number in reversed(range(len(steps))):
-                own = slice(number * len(self.method.stages), (number + 1) * len(self.method.stages))
-                passes += self._reverse_step(steps[number], points[own], cotangent, pullback, spares, products)
+            used = [start]
+
+            def new_array(used: list[Array] = used) -> Array:
+                used.append(free.pop() if free else layout.zeros())
+                return used[-1]
+
+            keeps_slopes = pullback.gathers or products is not None
+            passes, stages = self._replay(start, steps, new_array, None if keeps_slopes else spares["slope"], spares)
+            for first in reversed(range(0, len(stages), count)):
+                passes += self._reverse_step(stages[first : first + count], cotangent, pullback, spares, products)
                 if products is not None:
                     sweep(layout, passes)
                     self.rate, products, passes = float(products.sum(dtype=float)), None, []
             sweep(layout, passes)
-            free += points
+            free += used
 
-    def _replay(self, stages: list[tuple[float, float, float]], points: list[Array], spares: Spares) -> list[Pass]:
-        """Passes that fill `points` with the point before each stage, from the first of them."""
-        passes, slope = [], spares["slope"]
-        for (keep, gain, step), before, after in zip(stages, points, points[1:], strict=False):
-            *preparations, average = self.graph.passes(self.layout, slope, before, after, spares)
-            gamma = self.space.gamma(self.layout, before, slope, slope)
-            passes += [gamma.scaled(keep, 1), *preparations, average.scaled(1, gain * step)]
-        return passes
+    def _replay(
+        self, point: Array, steps: Sequence[float], new_array: Callable[[], Array], shared: Array | None, spares: Spares
+    ) -> tuple[list[Pass], list[_Stage]]:
+        """Passes that redo `steps` from `point`, and what each stage keeps. Slopes that go in `shared` are not kept."""
+        space, layout, passes, slope = self.space, self.layout, [], point
+        stages: list[_Stage] = []
+        for step, (keep, gain) in itertools.product(steps, self.method.stages):
+            if stages:
+                before, point = point, point if isinstance(space, Simplex) else new_array()
+                *preparations, average = self.graph.passes(layout, slope, before, point, spares)
+                passes += [*preparations, average.scaled(1, stages[-1].gain * stages[-1].step)]
+            # Probabilities give their own replicator, so they stand in for the point, and for a first slope too.
+            kept, before = new_array() if isinstance(space, Simplex) else point, slope
+            if kept is not point:
+                passes.append(space.gamma(layout, point, kept, kept))
+            slope = kept if kept is not point and not keep else new_array() if shared is None else shared
+            if kept is point:
+                passes.append(space.gamma(layout, point, before, slope).scaled(keep, 1))
+            elif keep:
+                passes.append(vertexwise(copy, layout, (kept, kept, before, slope), cost=0.05).scaled(keep, 1))
+            stages.append(_Stage(keep, gain, step, kept, slope))
+        return passes, stages
 
     def _reverse_step(
-        self,
-        step: float,
-        points: list[Array],
-        cotangent: Array,
-        pullback: Pullback,
-        spares: Spares,
-        products: Array | None,
+        self, stages: list[_Stage], cotangent: Array, pullback: Pullback, spares: Spares, products: Array | None
     ) -> list[Pass]:
-        """Passes that undo one step, given the point before each of its stages."""
-        layout, space, stages, passes = self.layout, self.space, self.method.stages, []
-        slopes = [spares["slope"]] * len(stages)
-        if pullback.gradients or products is not None:
-            slopes[1:] = [spares["slope", number] for number in range(1, len(stages))]
-            for (keep, _), point, before, slope in zip(stages, points, [slopes[0], *slopes], slopes, strict=False):
-                passes.append(space.gamma(layout, point, before, slope).scaled(keep, 1))
-        carried, carry = spares["carried"], 0.0
-        for (keep, gain), point, slope in reversed(list(zip(stages, points, slopes, strict=True))):
+        """Passes that undo the stages of one step."""
+        layout, carried, carry, passes = self.layout, spares["carried"], 0.0, []
+        replicator = self.space.replicator_at_state if isinstance(self.space, Simplex) else self.space.replicator
+        for keep, gain, step, kept, slope in reversed(stages):
             if products is not None:
                 velocity = spares["velocity"]
                 passes += self.graph.passes(layout, slope, velocity, velocity, spares)
@@ -102,7 +121,7 @@ class Tape:
                     vertexwise(inner_product, layout, (velocity, cotangent, products, products)).scaled(1, gain)
                 )
             passes += pullback.passes(slope, cotangent, carried, carry, gain * step)
-            passes.append(space.replicator(layout, point, carried, cotangent, cotangent).scaled(1, 1))
+            passes.append(replicator(layout, kept, carried, cotangent, cotangent).scaled(1, 1))
             carry = keep
         return passes
 

@@ -115,8 +115,10 @@ def flow(
     with using(where):
         run = _resume(earlier, graph) if earlier else _start(costs, initial, graph, space, options)
         now, reason, evaluations, saved = _integrate(run, options, duration, saves, until_pure=time is None)
-        kept = (None, None) if save_at is None else (export(saved), run.time + saves)
-    result = FlowResult(now, reason, evaluations, *kept, graph, run.space, run.layout, options, where, run.points)
+        states, times = (None, None) if save_at is None else (export(saved), run.time + saves)
+    result = FlowResult(
+        now, reason, evaluations, states, times, graph, run.space, run.layout, options, where, run.points
+    )
     if reason == "cap":
         warnings.warn(
             f"The flow was not pure at max_time={duration:g}. Ties and symmetric inputs never become pure: "
@@ -200,7 +202,7 @@ def _integrate(
     """Advance `run`. Returns the time that it stopped at, why, its evaluations, and its states at `saves`."""
     graph, space, layout, points, spares, now = run
     method = choose_method(options.method, options.step, graph.norm * options.trace, duration)
-    engine, end = driver.Driver(graph, space, layout, method, *points, spares=spares), now + duration
+    engine, end = driver.Driver(graph, space, layout, method, points[0], (*points, None)[1], spares), now + duration
     dtype = np.result_type(layout.dtype, 1j if space.is_complex else 1)
     saved = allocate((len(saves), *graph.shape, *space.shape), dtype)
     with progress("Flowing", None if until_pure else duration * options.trace) as report:

@@ -104,6 +104,11 @@ class Simplex(Space):
     def diagonal(self) -> Array:
         return np.arange(self.size)
 
+    def replicator_at_state(self, layout: Layout, state: Array, direction: Array, base: Array, target: Array) -> Pass:
+        """Like `replicator`, given Γ(point). Other spaces can't recover a point from a state that is nearly pure."""
+        arrays = state, direction, base, target
+        return vertexwise(simplex.replicator_at_state, layout, arrays, _known(self.planes), cost=0.08)
+
     def _kernel(self, derivative: bool) -> tuple[Callable[..., None], Any, float, int]:
         return simplex.replicator if derivative else simplex.gamma, _known(self.planes), 0.15, self.size
 
@@ -181,7 +186,7 @@ class Matrices(Space):
 class Qubits(Matrices):
     """Density matrices with two rows, held as their Bloch vectors."""
 
-    purity, _kernel = Ball.purity, Ball._kernel  # type: ignore[assignment]
+    purity, _kernel = Ball.purity, Ball._kernel
 
     @cached_property
     def encoding(self) -> Mixing:

@@ -39,8 +39,10 @@ class Cascade(Graph):
     def to_scipy(self) -> csr_array:
         matrix = self.stages[0].to_scipy()
         for stage in self.stages[1:]:
-            skips = isinstance(stage, Stencil)
-            matrix = stage.neighbour_matrix() @ matrix + stage.skip_matrix() if skips else stage.to_scipy() @ matrix
+            if isinstance(stage, Stencil):
+                matrix = stage.neighbour_matrix() @ matrix + stage.skip_matrix()
+            else:
+                matrix = stage.to_scipy() @ matrix
         return matrix.tocsr().sorted_indices()
 
     def passes(

@@ -95,7 +95,7 @@ def _guided(grid: UniformGrid, guide: ArrayLike, contrast: float | None) -> Grap
         here, there = overlap([0 if wrap else step for step, wrap in zip(offset, grid.periodic, strict=True)], shape)
         around = [(-step, axis - len(shape)) for axis, step in enumerate(offset) if grid.periodic[axis]]
 
-        def neighbours(values: Array) -> Array:
+        def neighbours(values: Any) -> Array:
             return reduce(lambda rolled, shift: np.roll(rolled, *shift), around, values)[..., *there]
 
         change, squares = neighbours(channels) - channels[:, *here], np.full(shape, np.inf, image.dtype)

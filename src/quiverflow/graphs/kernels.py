@@ -67,7 +67,7 @@ def _beyond(graph: Box, source: Array, row: int, own: int, plane: int, x: int) -
 
 @inline
 def box(job: Job, source: Array, base: Array, target: Array, graph: Box) -> None:
-    """A uniform grid. A filter of radius 1 takes the last three rows straight from registers; all else goes by a line."""
+    """A uniform grid. Sums go through a line of scratch, except the last three rows under a filter of radius 1."""
     lanes, line, radius = lane_count(source), job.scratch, len(graph.taps) - 1
     shifts, count, centre, beside = graph.shifts, graph.shifts.shape[1], graph.taps[0], graph.taps[1]
     for index in range(job.start, job.stop):
@@ -107,11 +107,35 @@ def box(job: Job, source: Array, base: Array, target: Array, graph: Box) -> None
             _deliver(job, base, target, (row, plane, last), load(graph.factors, (scaled, last)) * total)
 
 
+class Gathering(NamedTuple):
+    """Has `stencil` also add `gain` times the derivative of `<values, Ω source>` by each weight to `gradient`."""
+
+    values: Array
+    gradient: Array
+    gain: float
+
+
 @inline
-def stencil(job: Job, source: Array, base: Array, target: Array, origin: Array, weights: Array, starts: Array) -> None:
+def _four(array: Array, row: int, planes: tuple[int, int, int, int], x: int) -> Value:
+    p, q, r, s = planes
+    return load(array, (row, p, x)), load(array, (row, q, x)), load(array, (row, r, x)), load(array, (row, s, x))
+
+
+@inline
+def stencil(
+    job: Job,
+    source: Array,
+    base: Array,
+    target: Array,
+    origin: Array,
+    weights: Array,
+    starts: Array,
+    gathering: Gathering | None,
+) -> None:
     """An Ω with a weight for each vertex and offset. A weight beyond the offsets is for the vertex in `origin`.
 
-    `starts` has a line for each row: how far each offset is, in elements. Four planes share each load of a weight.
+    `starts` has a line for each row: how far each offset is, in elements. Four planes share each load of a weight; the
+    last plane is repeated to make up a four.
     """
     lanes, (_, planes, width) = lane_count(source), source.shape
     flat, offsets = flattened(source), starts.shape[1]
@@ -119,66 +143,46 @@ def stencil(job: Job, source: Array, base: Array, target: Array, origin: Array, 
         row, left, right = piece(job, index)
         own, weighted = row % len(starts), row % len(weights)
         for p in range(0, planes, 4):
-            q, r, s = min(p + 1, planes - 1), min(p + 2, planes - 1), min(p + 3, planes - 1)
+            four = _, q, r, s = p, min(p + 1, planes - 1), min(p + 2, planes - 1), min(p + 3, planes - 1)
             for x in range(left, right, lanes):
                 a = b = c = d = splat(0, load(flat, 0))
                 here = (row * planes + p) * width + x
+                if gathering is not None:
+                    e, f, g, h = _four(gathering.values, row, four, x)
+                    f, g, h = f * (q - p), g * (r - q), h * (s - r)
                 for k in range(offsets):
                     weight, at = load(weights, (weighted, k, x)), here + starts[own, k]
-                    a += weight * load(flat, at)
-                    b += weight * load(flat, at + (q - p) * width)
-                    c += weight * load(flat, at + (r - p) * width)
-                    d += weight * load(flat, at + (s - p) * width)
+                    t, u = load(flat, at), load(flat, at + (q - p) * width)
+                    v, w = load(flat, at + (r - p) * width), load(flat, at + (s - p) * width)
+                    a, b, c, d = a + weight * t, b + weight * u, c + weight * v, d + weight * w
+                    if gathering is not None:
+                        overlap = gathering.gain * (e * t + f * u + g * v + h * w)
+                        store(gathering.gradient, (row, k, x), load(gathering.gradient, (row, k, x)) + overlap)
                 if weights.shape[1] > offsets:
-                    weight = load(weights, (weighted, offsets, x))
-                    a += weight * load(origin, (row, p, x))
-                    b += weight * load(origin, (row, q, x))
-                    c += weight * load(origin, (row, r, x))
-                    d += weight * load(origin, (row, s, x))
-                a = job.keep * load(base, (row, p, x)) + job.gain * a
-                b = job.keep * load(base, (row, q, x)) + job.gain * b
-                c = job.keep * load(base, (row, r, x)) + job.gain * c
-                d = job.keep * load(base, (row, s, x)) + job.gain * d
-                store(target, (row, p, x), a)
-                store(target, (row, q, x), b)
-                store(target, (row, r, x), c)
-                store(target, (row, s, x), d)
+                    weight, (t, u, v, w) = load(weights, (weighted, offsets, x)), _four(origin, row, four, x)
+                    a, b, c, d = a + weight * t, b + weight * u, c + weight * v, d + weight * w
+                t, u, v, w = _four(base, row, four, x)
+                store(target, (row, p, x), job.keep * t + job.gain * a)
+                store(target, (row, q, x), job.keep * u + job.gain * b)
+                store(target, (row, r, x), job.keep * v + job.gain * c)
+                store(target, (row, s, x), job.keep * w + job.gain * d)
 
 
 @inline
-def stencil_gradient(job: Job, source: Array, cotangent: Array, origin: Array, gradient: Array, starts: Array) -> None:
-    """Add `gain` times the derivative of `<cotangent, Ω source>` by each weight. Three offsets share each load."""
-    lanes, (_, planes, width) = lane_count(source), source.shape
-    flat, offsets = flattened(source), starts.shape[1]
+def scale_gradient(job: Job, source: Array, cotangent: Array, gradient: Array) -> None:
+    """Add `gain` times the derivative of `<cotangent, Ω source>`, for a diagonal Ω, to the last plane of `gradient`."""
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
-        own = row % len(starts)
-        for i in range(0, offsets, 3):
-            j, k = min(i + 1, offsets - 1), min(i + 2, offsets - 1)
-            first, second, third = starts[own, i], starts[own, j], starts[own, k]
-            for x in range(left, right, lanes):
-                a = b = c = splat(0, load(flat, 0))
-                for plane in range(planes):
-                    factor, here = load(cotangent, (row, plane, x)), (row * planes + plane) * width + x
-                    a += factor * load(flat, here + first)
-                    b += factor * load(flat, here + second)
-                    c += factor * load(flat, here + third)
-                a = load(gradient, (row, i, x)) + job.gain * a
-                b = load(gradient, (row, j, x)) + job.gain * b
-                c = load(gradient, (row, k, x)) + job.gain * c
-                store(gradient, (row, i, x), a)
-                store(gradient, (row, j, x), b)
-                store(gradient, (row, k, x), c)
-        for x in range(left, right if gradient.shape[1] > offsets else left, lanes):
-            total = splat(0, load(flat, 0))
-            for plane in range(planes):
-                total += load(cotangent, (row, plane, x)) * load(origin, (row, plane, x))
-            store(gradient, (row, offsets, x), load(gradient, (row, offsets, x)) + job.gain * total)
+        for x in range(left, right, lane_count(source)):
+            total = splat(0, load(source, (row, 0, x)))
+            for plane in range(source.shape[1]):
+                total += load(cotangent, (row, plane, x)) * load(source, (row, plane, x))
+            _deliver(job, gradient, gradient, (row, gradient.shape[1] - 1, x), total)
 
 
 @inline
 def vertices_first(job: Job, source: Array, target: Array) -> None:
-    """Put the planes of each vertex side by side, so that a sparse row reads whole cache lines. On the CPU, in place too."""
+    """Put the planes of each vertex side by side, so that an edge reads whole cache lines. The CPU can work in place."""
     lanes, (_, planes, width) = lane_count(source), source.shape
     tile, block, flat = job.scratch, job.scratch[(planes + lanes) * lanes :], flattened(target)
     for index in range(job.start, job.stop):

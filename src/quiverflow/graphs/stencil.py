@@ -92,10 +92,11 @@ class Stencil(Graph):
             self._converted[dtype] = converted
         return self._converted.get(dtype, self.stored)
 
-    def transpose(self) -> Stencil:
-        """The transpose of the offsets' weights, without those for a cascade's input."""
-        layout = self.layout(len(self.offsets), self.stored.dtype)
+    def transpose(self, *, keep_skip: bool = False) -> Stencil:
+        """The graph of Ωᵀ, without the weights for a cascade's input unless they are to be kept."""
+        layout = self.layout(self.stored.shape[1] if keep_skip else len(self.offsets), self.stored.dtype)
         stored = allocate((len(self.stored), layout.planes, layout.width), layout.dtype, self.stored)
+        stored[:, len(self.offsets) :] = self.stored[:, len(self.offsets) : layout.planes]
         steps = _in_storage_order(layout, self.offsets).tolist()
         for new, old, offset in zip(planes_of(layout, stored), planes_of(layout, self.stored), steps, strict=False):
             here, there = overlap(offset, layout.extent)
@@ -112,10 +113,13 @@ class Stencil(Graph):
         *,
         disposable: bool = False,
         origin: Array | None = None,
+        gathering: kernels.Gathering | None = None,
     ) -> list[Pass]:
         starts, reach = offset_table(layout, self.offsets)
         arguments = source, base, target, source if origin is None else origin, self.stored_as(layout.dtype), starts
-        return [bind(kernels.stencil, layout.dtype, *arguments, reach=reach, cost=0.03 * (len(self.offsets) + 2))]
+        return [
+            bind(kernels.stencil, layout.dtype, *arguments, gathering, reach=reach, cost=0.03 * (len(self.offsets) + 2))
+        ]
 
 
 def as_offsets(offsets: ArrayLike) -> Offsets:

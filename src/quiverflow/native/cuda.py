@@ -9,7 +9,7 @@ import numpy as np
 from numba import cuda, types
 from numba.extending import intrinsic
 
-from quiverflow.checks import Array
+from quiverflow.checks import Array, to_host
 from quiverflow.native.compile import OPTIONS, cached, specialised, type_key
 from quiverflow.native.devices import cupy, current
 from quiverflow.native.lanes import NarrowArray
@@ -138,4 +138,4 @@ class _Mirrors:
 
     def copy_back(self) -> None:
         for memory, copy in self._originals:
-            memory[...] = copy.get()
+            memory[...] = to_host(copy)

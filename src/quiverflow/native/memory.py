@@ -29,7 +29,7 @@ def allocate(shape: tuple[int, ...], dtype: Any, like: Any = None) -> np.ndarray
 
 def address(array: Any) -> int:
     """Where an array starts in memory."""
-    return array.__cuda_array_interface__["data"][0] if is_on_gpu(array) else array.ctypes.data
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
 
 def vector_width(dtype: Any) -> int:

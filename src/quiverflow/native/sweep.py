@@ -7,6 +7,7 @@ Nothing is computed twice, and no result depends on how the work was cut.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,10 +55,7 @@ def sweep(
         )
         coefficients = np.array([(step.keep, step.gain) for step in group], np.float64)
         shared = table, coefficients, pieces, layout.segments, layout.width, chunk
-
-        def run(region: _Region, shared: Any = shared, needed: int = max(step.scratch for step in group)) -> None:
-            _wavefront(*shared, allocate((needed,), layout.dtype), *region)
-
+        run = partial(_run_region, shared, max(step.scratch for step in group), layout.dtype)
         if bands == 1:
             run(_Region(0, 0, pieces, 0))
         else:
@@ -67,6 +65,10 @@ def sweep(
                 parallel_map(run, [_Region(cut, -1, cut, 1) for cut in (*cuts[1:], 0)])
         if report:
             report(total * len(group) / len(passes))
+
+
+def _run_region(shared: Any, scratch: int, dtype: np.dtype, region: _Region) -> None:
+    _wavefront(region, allocate((scratch,), dtype), *shared)
 
 
 def _groups(
@@ -97,18 +99,16 @@ def _groups(
 
 @kernel
 def _wavefront(
+    region: _Region,
+    scratch: np.ndarray,
     table: np.ndarray,
     coefficients: np.ndarray,
     pieces: int,
     segments: int,
     width: int,
     chunk: int,
-    scratch: np.ndarray,
-    start: int,
-    start_slope: int,
-    stop: int,
-    stop_slope: int,
 ) -> None:
+    start, start_slope, stop, stop_slope = region
     memory, longest, oldest = np.int64(scratch.ctypes.data), table[-1, 2], 0
     for front in range(start, stop + (1 + stop_slope) * longest, chunk):
         for step in range(oldest, len(table)):

@@ -29,7 +29,7 @@ def flow(
             the Hermitian part counts. Half precision is computed, and returned, in float32.
         graph: The edges, and the weights unless others are given.
         weights: `(E,)` or `(batch, E)`, in the order of `graph.edges`, used as given. On a grid, also planes of shape
-            `(batch, K, *graph.shape)`, one for each of `graph.offsets`. For a `Cascade`, a list with those of each stage.
+            `(batch, K, *graph.shape)`, one for each of `graph.offsets`. For a `Cascade`, a list, by stage.
         time: How long to run: a number, or a tensor of one element.
         initial: States to start from, in place of costs.
         log_initial: Their logarithms, up to a constant, such as logits or the result of a call with `log=True`.

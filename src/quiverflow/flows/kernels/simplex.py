@@ -39,3 +39,13 @@ def replicator(point: Value, direction: Value, output: Output, scratch: Value, k
     mean *= factor
     for k in range(count(point, known)):
         emit(output, k, powers[k] * (direction[k] - mean), factor)
+
+
+@inline
+def replicator_at_state(state: Value, direction: Value, output: Output, scratch: Value, known: tuple[int, ...]) -> None:
+    """The same, given the probabilities in place of their logarithm."""
+    mean = splat(0, state[0])
+    for k in range(count(state, known)):
+        mean += state[k] * direction[k]
+    for k in range(count(state, known)):
+        emit(output, k, state[k] * (direction[k] - mean))

@@ -30,7 +30,7 @@ def count(point: Value, known: tuple[int, ...]) -> int:
 
 @inline
 def emit(output: Output, plane: int, value: Value, factor: Value = 1) -> None:
-    """Deliver `factor * value` as one coordinate of the result. A factor that they share is applied to the gain once."""
+    """Deliver `factor * value` as one coordinate of the result. A shared factor meets the gain only once."""
     output.target[plane] = output.keep * output.base[plane] + (output.gain * factor) * value
 
 
