@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
-from quiverflow.flows.tiling import map_tiles, tile_shape, within
+from quiverflow.flows.tiling import Tile, map_tiles, tile_shape, within
 
 
 def dilate(tile, values):
@@ -35,5 +35,5 @@ def test_tiles_read_a_transposed_store_directly(rng):
 
 
 def test_tiles_are_as_large_as_memory_allows():
-    window = math.prod(side + 100 for side in tile_shape((50_000, 70_000), (50, 50), 64**2, 1e6))
+    window = math.prod(side + 100 for side in tile_shape(Tile.whole((50_000, 70_000)), (50, 50), 1e6))
     assert 0.9e6 < window <= 1e6

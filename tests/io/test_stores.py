@@ -92,11 +92,16 @@ def test_a_stamp_changes_with_any_chunk(tmp_path):
     assert stores.stamp(tmp_path / "in.zarr") != before
 
 
-def test_any_view_of_a_mapped_file(tmp_path, rng):
+def test_any_view_of_a_mapped_file(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr(stores, "_MAPPED_BYTES", 1000)
     values = np.asfortranarray(rng.random((5, 30, 40)).astype(">f4"))
     np.save(tmp_path / "in.npy", values)
     view = np.load(tmp_path / "in.npy", mmap_mode="r")[1:, ::-1].transpose(1, 2, 0)
     assert_array_equal(stores.as_tiled(view), values[1:, ::-1].transpose(1, 2, 0))
+    raw = stores.raw_tiles(tmp_path / "in.npy", 128, values.shape, values.dtype, fortran=True)
+    assert_array_equal(raw[2, 3::4], values[2, 3::4])
+    with pytest.raises(ValueError, match="too short"):
+        stores.raw_tiles(tmp_path / "in.npy", 132, values.shape, values.dtype)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, rng):

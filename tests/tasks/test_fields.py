@@ -63,7 +63,7 @@ class TestVotes:
         assert not smooth(np.zeros((5, 6, 3), "f4")).vectors.any()
 
     def test_a_longer_vector_counts_for_more(self, scene, smooth, rng):
-        outliers = rng.random((40, 56, 1)) < 0.5
+        outliers = rng.random((40, 56, 1)) < 0.75
         vectors = normalize(np.where(outliers, rng.normal(size=(40, 56, 3)), scene.vectors)).astype("f4")
         weighted = vectors * np.where(outliers, 0.1, 1).astype("f4")
         errors = [degrees(smooth(each).vectors, scene.directions, False) for each in (weighted, vectors)]

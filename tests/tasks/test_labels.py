@@ -9,6 +9,8 @@ from scipy import ndimage
 from scipy.special import expit, softmax
 
 import quiverflow as qf
+from quiverflow.checks import MissingExtraError
+from quiverflow.native.devices import DeviceError
 
 
 def agreement(first, second):
@@ -165,6 +167,11 @@ def test_volumes_sequences_and_graphs(make_scene):
         assert agreement(result.labels, truth) > 0.87
 
 
+def test_a_missing_gpu_is_an_error_and_never_a_fallback(scene):
+    with pytest.raises((DeviceError, MissingExtraError)):
+        qf.refine_labels(scene.probabilities, device="cuda:99")
+
+
 UNIFORM = np.full((20, 30, 4), 0.25)
 
 
@@ -209,6 +216,7 @@ def spoiled(place, value):
         (UNIFORM, {"effort": "max"}, "Choose from"),
         (UNIFORM, {"strength": -1}, "at least 0"),
         (UNIFORM, {"unknown": 255}, 'kind="labels"'),
+        (UNIFORM, {"device": "tpu"}, "Choose from 'cpu', 'cuda'"),
         (UNIFORM, {"settings": 3}, "earlier result"),
         (UNIFORM[..., 0], {"kind": "labels"}, "whole numbers"),
         (np.arange(1600).reshape(40, 40), {"kind": "labels"}, "qf.segment"),

@@ -112,8 +112,8 @@ def map_tiles(
     arrays = [None if array is None else da.asanyarray(array) for array in arrays]
     shape = arrays[0].shape[: len(halo)]
     chunk = min(math.prod(array.chunksize[: len(halo)]) for array in arrays if array is not None)
-    sizes = tile_shape(shape, halo, chunk, tile_bytes() / vertex_bytes)
-    chunks, whole = da.core.normalize_chunks(sizes, shape), Tile.whole(shape)
+    whole, largest = Tile.whole(shape), max(chunk, math.prod(shape) / _FEWEST_TILES)
+    chunks = da.core.normalize_chunks(tile_shape(whole, halo, tile_bytes() / vertex_bytes, largest), shape)
     places = zip(product(*(range(len(axis)) for axis in chunks)), da.core.slices_from_chunks(chunks), strict=True)
     tiles = {index: whole.part(core, halo) for index, core in places}
     sources = [
@@ -144,21 +144,23 @@ def map_tiles(
     return results
 
 
-def tile_shape(shape: Sequence[int], halo: Sequence[int], chunk: int, limit: float) -> tuple[int, ...]:
-    """The size of tiles whose windows have at most `limit` vertices, for an array with `chunk` vertices a chunk.
+def tile_shape(whole: Tile, halo: Sequence[int], limit: float, largest: float = math.inf) -> tuple[int, ...]:
+    """The size of the parts of `whole` whose windows have at most `limit` vertices, and cores about `largest`.
 
-    Halos are computed twice, so tiles are as large as memory allows. They are never much narrower than the halo.
+    Halos are computed twice, so parts are as large as is allowed. They are never much narrower than the halo.
     """
+    shape, room = extent(whole.core), extent(whole.window)
 
     def too_large(side: int) -> bool:
         core = math.prod(min(length, side) for length in shape)
-        window = math.prod(min(length, side + 2 * margin) for length, margin in zip(shape, halo, strict=True))
-        return window > limit or core > max(chunk, math.prod(shape) / _FEWEST_TILES)
+        window = math.prod(min(length, side + 2 * margin) for length, margin in zip(room, halo, strict=True))
+        return window > limit or (core > largest and side > 2 * max(halo))
 
-    side = max(2 * max(halo), 8)
+    side = max(*halo, 8)
     while side < max(shape) and not too_large(longer := side + max(1, side // 64)):
         side = longer
-    return tuple(math.ceil(length / math.ceil(length / side)) for length in shape)
+    sizes = [math.ceil(length / math.ceil(length / side)) for length in shape]
+    return tuple(min(length, max(size, margin)) for length, size, margin in zip(shape, sizes, halo, strict=True))
 
 
 def _overlapped(array: Any, chunks: tuple[tuple[int, ...], ...], halo: Sequence[int]) -> Any:

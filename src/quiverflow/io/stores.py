@@ -2,20 +2,22 @@
 
 import hashlib
 import json
+import math
 import mmap
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import product
+from dataclasses import dataclass
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..checks import Array, require
-from ..flows.tiling import FileArray, Window, is_lazy, tile_bytes
+from ..flows.tiling import FileArray, is_lazy, tile_bytes
 from ..native.threads import thread_count
 from .safety import FileError, blaming, memory_limit
 
@@ -24,6 +26,7 @@ FORMAT_VERSION = 1
 _ATTRIBUTE = "quiverflow"
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 _CHUNK_BYTES = "32 MiB"
+_MAPPED_BYTES = 64 << 20
 
 Progress = Callable[[int, int], None]
 
@@ -63,26 +66,64 @@ def _open(path: Path, key: str | None) -> Any:
 
 def as_tiled(array: Any) -> Any:
     """A Zarr array, or any view of a `np.memmap`, as a Dask array that other processes can read."""
-    da = require("dask.array", extra="scale")
     if is_lazy(array):
-        return da.from_zarr(array, name=f"zarr-{os.urandom(16).hex()}")
-    chunks = da.core.normalize_chunks(_CHUNK_BYTES, array.shape, dtype=array.dtype)
-    return da.from_array(_MappedFile(array), chunks, name=False, meta=np.empty((0,) * array.ndim, array.dtype))
+        return require("dask.array", extra="scale").from_zarr(array, name=f"zarr-{os.urandom(16).hex()}")
+    root = array
+    while not isinstance(root.base, mmap.mmap):
+        root = root.base
+    offset = root.offset + array.ctypes.data - root.ctypes.data
+    return _MappedFile(Path(root.filename).resolve(), offset, array.shape, array.strides, array.dtype).tiled()
 
 
+def raw_tiles(path: Path, offset: int, shape: tuple[int, ...], dtype: Any, fortran: bool = False) -> Any:
+    """The array that starts `offset` bytes into a file, as a Dask array. The file is never mapped whole."""
+    dtype = np.dtype(dtype)
+    if path.stat().st_size < offset + math.prod(shape) * dtype.itemsize:
+        raise FileError(path, f"it is too short for an array of shape {shape}. Copy or write it again.")
+    faster = [shape[:axis] if fortran else shape[axis + 1 :] for axis in range(len(shape))]
+    strides = tuple(dtype.itemsize * math.prod(lengths) for lengths in faster)
+    return _MappedFile(path.resolve(), offset, shape, strides, dtype).tiled()
+
+
+@dataclass(frozen=True)
 class _MappedFile(FileArray):
-    """An array in a file, which is mapped anew for each window, so that its pages do not pile up in memory."""
+    """An array in a file. It is mapped a piece at a time, so neither its pages nor its addresses pile up."""
 
-    def __init__(self, array: Array) -> None:
-        root: Any = array
-        while not isinstance(root.base, mmap.mmap):
-            root = root.base
-        self.path, self.offset = os.path.abspath(root.filename), root.offset + array.ctypes.data - root.ctypes.data
-        self.shape, self.dtype, self.strides, self.ndim = array.shape, array.dtype, array.strides, array.ndim
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
 
-    def __getitem__(self, window: Window) -> Array:
-        file = np.memmap(self.path, np.uint8, "r")
-        return np.array(np.ndarray(self.shape, self.dtype, file, self.offset, self.strides)[window])
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def tiled(self) -> Any:
+        da, meta = require("dask.array", extra="scale"), np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(self, _CHUNK_BYTES, name=False, fancy=False, meta=meta)
+
+    def __getitem__(self, window: tuple[slice | int, ...]) -> Array:
+        picks = [range(length)[side] for length, side in zip_longest(self.shape, window, fillvalue=slice(None))]
+        starts = [pick.start if isinstance(pick, range) else pick for pick in picks]
+        kept = [(pick, stride) for pick, stride in zip(picks, self.strides, strict=True) if isinstance(pick, range)]
+        out = np.empty([len(pick) for pick, _ in kept], self.dtype)
+        if out.size:
+            strides = np.array([pick.step * stride for pick, stride in kept], int)
+            self._read(self.offset + int(np.dot(starts, self.strides)), strides, out)
+        return out
+
+    def _read(self, offset: int, strides: Array, out: Array) -> None:
+        spans = strides * (np.array(out.shape, int) - 1)
+        before, size = -int(spans[spans < 0].sum()), int(abs(spans).sum()) + out.itemsize
+        if size <= _MAPPED_BYTES:
+            piece = np.memmap(self.path, np.uint8, "r", offset - before, size)
+            out[...] = np.ndarray(out.shape, self.dtype, piece, before, tuple(strides))
+            return
+        axis = int(abs(spans).argmax())
+        first, second = np.array_split(out, 2, axis)
+        self._read(offset, strides, first)
+        self._read(offset + first.shape[axis] * int(strides[axis]), strides, second)
 
 
 def stamp(path: Path) -> str:

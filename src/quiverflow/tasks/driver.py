@@ -10,7 +10,19 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from quiverflow.checks import Array, as_floats, as_number, check_choice, check_finite
-from quiverflow.flows.tiling import Output, Tile, Window, extent, is_lazy, map_tiles, read_windows, tile_bytes, within
+from quiverflow.flows.tiling import (
+    Output,
+    Tile,
+    Window,
+    extent,
+    is_lazy,
+    map_tiles,
+    read_windows,
+    tile_bytes,
+    tile_shape,
+    within,
+)
+from quiverflow.native.devices import CPU, Device, export, using
 from quiverflow.tasks import automatic, models
 from quiverflow.tasks.arguments import Domain
 from quiverflow.tasks.automatic import Sample, Settings
@@ -19,7 +31,7 @@ from quiverflow.tasks.results import Chosen
 WORKING_BYTES = 2 << 30
 """An array in memory is cut into tiles where running it whole would take more than this."""
 
-_WEIGHT_BYTES = 400, 400, 1200  # of the automatic weights at one vertex, by the number of axes
+_WEIGHT_BYTES = 450, 450, 1250  # of the automatic weights at one vertex, by the number of axes
 
 LIMIT = 1e30
 """The largest input, which leaves float32 room for sums and differences."""
@@ -75,12 +87,13 @@ class Task(ABC):
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments that say how hard to smooth."""
+    """The arguments that say how hard to smooth, and where."""
 
     strength: float
     effort: str
     settings: Any
     model: Any
+    device: Device = CPU
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "strength", as_number(self.strength, "strength"))
@@ -89,6 +102,13 @@ class Options:
             models.check(self.model)
             if self.settings is not None or self.effort != "default":
                 raise ValueError("A model gives its own weights, so settings and effort have no meaning. Drop them.")
+
+    def export(self, array: Any) -> Any:
+        """A result as the kind of array that the user gave: NumPy, CuPy or a CUDA tensor."""
+        if self.device.library == "numpy" or is_lazy(array):
+            return array
+        with using(self.device):
+            return export(array)
 
     def given(self, task: Task, item: int, count: int) -> Settings | None:
         """The settings that were passed back for one of `count` items."""
@@ -129,7 +149,7 @@ class _Job:
         """The peak memory of one vertex, from input to result."""
         ndim = len(self.domain.shape)
         weights = models.vertex_bytes(self.options.model, ndim) if self.settings is None else _WEIGHT_BYTES[ndim - 1]
-        return task.planes * (16 + 2 * task.dtype.itemsize) + weights
+        return task.planes * (58 + 3 * task.dtype.itemsize) + weights
 
     def __call__(self, tile: Tile, *arrays: Any) -> Sequence[Array]:
         results = [np.empty((*extent(tile.core), *trailing), dtype) for trailing, dtype in self.task.outputs]
@@ -150,16 +170,19 @@ class _Job:
         return results
 
     def _halves(self, tile: Tile, task: Task) -> list[Tile]:
-        """Two tiles in place of one that is too large, unless their halos would leave too little saved."""
-        size = math.prod(extent(tile.window))
-        if self.domain.graph is not None or size * self.vertex_bytes(task) <= self.memory:
+        """Two tiles in place of one that is too large. Each is judged anew, as it may hold fewer classes."""
+        shape, limit = extent(tile.core), self.memory / self.vertex_bytes(task)
+        if self.domain.graph is not None or math.prod(extent(tile.window)) <= limit:
             return []
-        axis = int(np.argmax(extent(tile.core)))
+        counts = [math.ceil(a / b) for a, b in zip(shape, tile_shape(tile, self.halo, limit), strict=True)]
+        if max(counts) == 1:
+            return []
+        axis = int(np.argmax(counts))
         before, (side, *after) = tile.core[:axis], tile.core[axis:]
-        middle = (side.start + side.stop) // 2
-        sides = slice(middle, side.stop), slice(side.start, middle)
-        halves = [tile.part((*before, half, *after), self.halo) for half in sides]
-        return halves if max(math.prod(extent(half.window)) for half in halves) < 0.8 * size else []
+        cut = side.start + shape[axis] * (counts[axis] // 2) // counts[axis]
+        return [
+            tile.part((*before, half, *after), self.halo) for half in (slice(cut, side.stop), slice(side.start, cut))
+        ]
 
     def _solve(self, task: Task, tile: Tile, sample: Sample) -> Sequence[Array]:
         core, domain = within(tile.core, tile.window), self.domain
@@ -168,9 +191,11 @@ class _Job:
         if (mask is not None and not mask.any()) or task.is_settled():
             refined = np.zeros(encoded.values.shape, task.dtype)
         elif self.settings is not None:
-            refined = automatic.run(encoded, self.settings, spacing=domain.spacing, graph=domain.graph)
+            with using(self.options.device._replace(resident=False)):
+                refined = automatic.run(encoded, self.settings, spacing=domain.spacing, graph=domain.graph)
         else:
-            flow = models.ModelFlow(self.options.model, self.options.strength, domain, encoded.guide, encoded.mask)
+            options = self.options
+            flow = models.ModelFlow(options.model, options.strength, options.device, domain, *encoded[1:])
             refined = task.run_model(flow, _zero_outside(encoded.values, encoded.mask))
         return task.decode(refined[core].astype(task.dtype, copy=False), sample.values[core], mask)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from quiverflow.checks import as_number
 from quiverflow.graphs import Graph
+from quiverflow.native.devices import choose_device
 from quiverflow.tasks.arguments import AxisOptions, Domain, check_channels_last, read_input, read_mask
 from quiverflow.tasks.automatic import Sample
 from quiverflow.tasks.driver import Options, Task, float_dtype, solve
@@ -30,6 +31,7 @@ def smooth_directions(
     effort: Literal["default", "high"] = "default",
     settings: Any = None,
     model: Model | None = None,
+    device: str | None = None,
 ) -> FieldResult:
     """Smooth a field of signed directions, in any dimension, and keep its edges.
 
@@ -46,6 +48,7 @@ def smooth_directions(
         settings: The `.settings` of an earlier result, or their `dataclasses.asdict`, to treat this input alike.
             A `strength` other than 1 replaces theirs.
         model: A trained module of `qf.nn`, or any other `qf.tasks.Model`, to give the weights.
+        device: "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where the input is.
 
     Returns:
         A result with unit `.vectors` and `.settings`.
@@ -53,7 +56,10 @@ def smooth_directions(
     Raises:
         ValueError: If the signs look random, as those of normals from PCA do. `smooth_axes` is for those.
     """
-    options, depth = Options(strength, effort, settings, model), int(channel_axis is not None)
+    options, depth = (
+        Options(strength, effort, settings, model, choose_device(device, vectors)),
+        int(channel_axis is not None),
+    )
     axes = AxisOptions(channel_axis, batch_axis, spacing, graph)
     domain, values, visible = read_input(vectors, "vectors", axes, depth=depth)
     is_complex = values.dtype.kind == "c"
@@ -77,6 +83,7 @@ def smooth_axes(
     effort: Literal["default", "high"] = "default",
     settings: Any = None,
     model: Model | None = None,
+    device: str | None = None,
 ) -> FieldResult:
     """Smooth vectors whose sign or complex phase means nothing, such as normals, fibres or radar signatures.
 
@@ -86,7 +93,7 @@ def smooth_axes(
     Returns:
         A result with `.settings` and unit `.vectors`, each with the sign or phase of its input.
     """
-    options = Options(strength, effort, settings, model)
+    options = Options(strength, effort, settings, model, choose_device(device, vectors))
     axes = AxisOptions(channel_axis, batch_axis, spacing, graph)
     domain, values, visible = read_input(vectors, "vectors", axes, depth=int(channel_axis is not None))
     if channel_axis is None or values.shape[-1] == 1:
@@ -109,6 +116,7 @@ def principal_axes(
     effort: Literal["default", "high"] = "default",
     settings: Any = None,
     model: Model | None = None,
+    device: str | None = None,
 ) -> FieldResult:
     """Find the smooth field of leading eigenvectors of noisy Hermitian matrices.
 
@@ -118,7 +126,7 @@ def principal_axes(
     Returns:
         A result with `.settings` and unit `.vectors`, each turned so that its largest component is positive.
     """
-    options = Options(strength, effort, settings, model)
+    options = Options(strength, effort, settings, model, choose_device(device, tensors))
     shape = tuple(np.shape(tensors))
     if len(shape) < 3 or shape[-1] != shape[-2] or shape[-1] == 1:
         raise ValueError(
@@ -142,6 +150,7 @@ def smooth_angles(
     effort: Literal["default", "high"] = "default",
     settings: Any = None,
     model: Model | None = None,
+    device: str | None = None,
 ) -> AngleResult:
     """Smooth angles that wrap around, such as a phase, a wind direction or a hue.
 
@@ -152,7 +161,10 @@ def smooth_angles(
         A result with `.settings` and `.angles`. They lie within half a period of 0 if the input has negative angles,
         and otherwise from 0 to `period`.
     """
-    options, period = Options(strength, effort, settings, model), as_number(period, "period", positive=True)
+    options, period = (
+        Options(strength, effort, settings, model, choose_device(device, angles)),
+        as_number(period, "period", positive=True),
+    )
     axes = AxisOptions(None, batch_axis, spacing, graph)
     domain, values, visible = read_input(angles, "angles", axes, depth=0)
     if values.dtype.kind == "c":
@@ -173,4 +185,4 @@ def _axes_task(values: Any, name: str) -> Axes:
 
 def _smooth(task: Task, domain: Domain, values: Any, visible: Any, mask: Any, options: Options) -> tuple[Any, Chosen]:
     (result,), chosen = solve(task, domain, Sample(values, None, read_mask(mask, domain, visible)), options)
-    return result, chosen
+    return options.export(result), chosen

@@ -12,6 +12,7 @@ import numpy as np
 from quiverflow.checks import Array, check_choice, check_shape
 from quiverflow.flows.tiling import Tile, is_lazy, map_tiles
 from quiverflow.graphs import Graph
+from quiverflow.native.devices import choose_device
 from quiverflow.tasks import driver, resampling
 from quiverflow.tasks.arguments import AxisOptions, Domain, check_channels_last, read_guide, read_input, read_mask
 from quiverflow.tasks.automatic import Sample
@@ -38,6 +39,7 @@ def refine_labels(
     effort: Literal["default", "high"] = "default",
     settings: Any = None,
     model: Model | None = None,
+    device: str | None = None,
 ) -> LabelResult:
     """Clean up class scores or a label map, on an image, a volume, a sequence or a graph.
 
@@ -58,12 +60,13 @@ def refine_labels(
         settings: The `.settings` of an earlier result, or their `dataclasses.asdict`, to treat this input alike.
             A `strength` other than 1 replaces theirs.
         model: A trained `qf.nn.AssignmentFlow`, or any other `qf.tasks.Model`, to give the weights.
+        device: "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where the input is.
 
     Returns:
         A result with `.labels`, `.probabilities`, `.classes` and `.settings`.
     """
     check_choice(kind, ("probabilities", "logits", "costs", "labels"), "kind")
-    options = Options(strength, effort, settings, model)
+    options = Options(strength, effort, settings, model, choose_device(device, scores))
     if unknown is not None and (kind != "labels" or not isinstance(unknown, Real)):
         raise ValueError(f'unknown is {unknown!r}. It must be a number, and is for a label map with kind="labels".')
     depth = int(kind != "labels" and channel_axis is not None)
@@ -85,7 +88,7 @@ def refine_labels(
         values = _interpolate(scoring, coarse, values, visible, mask, sizes)
         scoring = dataclasses.replace(scoring, full_scale=1)
     (labels, probabilities), chosen = solve(scoring, domain, Sample(values, guide, mask), options)
-    return LabelResult(labels, chosen, (np.arange(scoring.classes), probabilities))
+    return LabelResult(options.export(labels), chosen, (np.arange(scoring.classes), options.export(probabilities)))
 
 
 def _scores_task(values: Any, kind: str, *, foreground: bool) -> Scores:
@@ -147,16 +150,17 @@ def _refine_map(task: LabelMap, domain: Domain, sample: Sample, options: Options
         task = dataclasses.replace(task, carried=classes, fixed=True)
     if classes is not None and 4 * len(classes) * math.prod(sample.values.shape) < driver.WORKING_BYTES / 4:
         (labels, probabilities), chosen = solve(dataclasses.replace(task, reported=classes), domain, sample, options)
-        return LabelResult(labels, chosen, (classes, probabilities))
+        return LabelResult(options.export(labels), chosen, (classes, options.export(probabilities)))
     (labels,), chosen = solve(task, domain, sample, options)
     kept = Sample._make(array.copy() if isinstance(array, np.ndarray) else array for array in sample)
-    again = options if chosen is None else Options(1, "default", chosen, None)
-    return LabelResult(labels, chosen, partial(_soft_map, task, domain, kept, again))
+    again = options if chosen is None else dataclasses.replace(options, settings=chosen, model=None)
+    return LabelResult(options.export(labels), chosen, partial(_soft_map, task, domain, kept, again))
 
 
 def _soft_map(task: LabelMap, domain: Domain, sample: Sample, options: Options) -> tuple[Array, Any]:
     classes = _all_classes(task, sample)
-    return classes, solve(dataclasses.replace(task, reported=classes), domain, sample, options)[0][1]
+    (_, probabilities), _ = solve(dataclasses.replace(task, reported=classes), domain, sample, options)
+    return classes, options.export(probabilities)
 
 
 def _all_classes(task: LabelMap, sample: Sample) -> Array:

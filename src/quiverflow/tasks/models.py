@@ -8,6 +8,7 @@ import numpy as np
 from quiverflow.checks import Array, as_count, as_floats, as_number
 from quiverflow.flows import flow
 from quiverflow.graphs import Graph, grid_graph
+from quiverflow.native.devices import Device
 from quiverflow.tasks.arguments import Domain
 
 LOWEST_LOGIT = -20.0
@@ -64,6 +65,7 @@ class ModelFlow:
 
     model: Model
     strength: float
+    device: Device
     domain: Domain
     guide: Array | None
     mask: Array | None
@@ -77,6 +79,7 @@ class ModelFlow:
         graphs = [graph.with_weights(row) for row in self._checked(model.edge_weights(graph, costs, guide))]
         time = self.strength * float(model.time)
         options: dict[str, Any] = {"time": time / len(graphs), "method": "euler", "step": time / model.steps or None}
+        options["device"] = "cpu" if self.device.gpu is None else f"cuda:{self.device.gpu}"
         result = flow(costs * float(getattr(model, "cost_scale", 1)), graphs[0], space=space, **options)
         for later in graphs[1:]:
             result = flow(initial=result, graph=later, **options)

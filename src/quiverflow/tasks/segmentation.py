@@ -9,6 +9,7 @@ import numpy as np
 from quiverflow.checks import as_count, as_floats, check_finite
 from quiverflow.flows.tiling import Tile, is_lazy
 from quiverflow.graphs import Graph
+from quiverflow.native.devices import choose_device
 from quiverflow.tasks.arguments import AxisOptions, Domain, check_channels_last, read_input, read_mask, read_plane
 from quiverflow.tasks.automatic import Sample
 from quiverflow.tasks.colours import Prototypes, cluster, typical_colours
@@ -34,6 +35,7 @@ def segment(
     effort: Literal["default", "high"] = "default",
     settings: Any = None,
     model: Model | None = None,
+    device: str | None = None,
 ) -> LabelResult:
     """Label an image from scribbles, from the colour of each class, or from the number of classes.
 
@@ -51,7 +53,7 @@ def segment(
     Returns:
         A result with `.labels`, `.probabilities`, `.classes` and `.settings`. Without `seeds` it has `.prototypes`.
     """
-    options = Options(strength, effort, settings, model)
+    options = Options(strength, effort, settings, model, choose_device(device, image))
     if sum(given is not None for given in (seeds, prototypes, n_classes)) != 1:
         raise TypeError("Pass exactly one of seeds, prototypes and n_classes.")
     plain = graph is None and spacing is None and batch_axis is None
@@ -74,7 +76,9 @@ def segment(
     )
     task = Prototypes("logits", len(colours), False, float_dtype(values.dtype), colours=colours)
     (labels, probabilities), chosen = solve(task, domain, sample, options)
-    return LabelResult(labels, chosen, (np.arange(len(colours)), probabilities), colours)
+    return LabelResult(
+        options.export(labels), chosen, (np.arange(len(colours)), options.export(probabilities)), colours
+    )
 
 
 def _given_colours(prototypes: Any, channels: int) -> Any:
@@ -129,4 +133,4 @@ def _from_seeds(domain: Domain, sample: Sample, seeds: Any, unknown: Any, option
     found = domain.arrange(found)
     domain.arrange(probabilities)[known] = np.eye(len(classes))[numbers[known]]
     labels = np.where(known | (found < 0), seeds, classes[found])
-    return LabelResult(domain.restore(labels), chosen, (classes, probabilities))
+    return LabelResult(options.export(domain.restore(labels)), chosen, (classes, options.export(probabilities)))
