@@ -82,7 +82,7 @@ class Tape:
                     sweep(layout, passes)
                     self.rate, products, passes = float(products.sum(dtype=float)), None, []
             sweep(layout, passes)
-            free += used
+            free.extend(used)
 
     def _replay(
         self, point: Array, steps: Sequence[float], new_array: Callable[[], Array], shared: Array | None, spares: Spares

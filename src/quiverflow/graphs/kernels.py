@@ -170,7 +170,7 @@ def stencil(
 
 @inline
 def scale_gradient(job: Job, source: Array, cotangent: Array, gradient: Array) -> None:
-    """Add `gain` times the derivative of `<cotangent, Ω source>`, for a diagonal Ω, to the last plane of `gradient`."""
+    """Add `gain` times the derivative of `<cotangent, Ω source>`, for a diagonal Ω, to the last plane."""
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         for x in range(left, right, lane_count(source)):
