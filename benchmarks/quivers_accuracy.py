@@ -29,6 +29,14 @@ import quiverflow as qf
 SEEDS, TUNING_SEED = range(5), 100
 RATES = {"adam": [0.003, 0.01, 0.03], "kahler": [0.05, 0.2]}
 GEOMETRIES = {"plain": "euclidean", "compact": "compact", "hyperbolic": "hyperbolic", "learned": "learned"}
+# How the digits are split, and how the grid differs from the usual one.
+STRAINS = {
+    "50 samples": ({"samples": 50}, {"penalty": [0.1, 1, 3]}),
+    "40% of labels wrong": ({"samples": 900, "noise": 0.4}, {"penalty": [3, 10, 20, 40], "learning_rate": [0.001, 0.003, 0.01]}),
+    "24 layers": ({"samples": 900}, {"hidden_layer_sizes": [(64,) * 24], "learning_rate": [0.001, 0.003]}),
+    "Adam at rate 0.1": ({"samples": 900}, {"learning_rate": [0.1]}),
+    "Riemannian steps at rate 1": ({"samples": 900}, {"learning_rate": [1], "solver": ["kahler"]}),
+}
 
 
 @cache
@@ -108,14 +116,7 @@ def strain():
     models = {label: partial(qf.QuiverClassifier, geometry=geometry) for label, geometry in GEOMETRIES.items()}
     models["compact, gain 4"] = partial(qf.QuiverClassifier, gain=4)
     usual = {"hidden_layer_sizes": [(64,) * 6], "learning_rate": [0.003, 0.01]}
-    cases = {
-        "50 samples": ({"samples": 50}, {"penalty": [0.1, 1]}),
-        "40% of labels wrong": ({"samples": 900, "noise": 0.4}, {"penalty": [3, 10]}),
-        "24 layers": ({"samples": 900}, {"hidden_layer_sizes": [(64,) * 24], "learning_rate": [0.001, 0.003]}),
-        "Adam at rate 0.1": ({"samples": 900}, {"learning_rate": [0.1]}),
-        "Riemannian steps at rate 1": ({"samples": 900}, {"learning_rate": [1], "solver": ["kahler"]}),
-    }
-    for title, (split, grid) in cases.items():
+    for title, (split, grid) in STRAINS.items():
         splits = partial(digits, **split)
         report(title, {label: tuned_scores(make, splits, usual | grid) for label, make in models.items()})
 

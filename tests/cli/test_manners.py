@@ -152,3 +152,8 @@ def test_an_automaton_answers_for_each_word(invoke, run, refuse):
     Path("words.txt").write_text("+\n\n+b\n")
     assert "words.txt: line 3" in refuse("automaton machine.json words.txt")
     assert "words.txt: it is no automaton" in refuse("automaton words.txt machine.json")
+
+
+def test_an_unknown_device_is_refused(refuse, scores):
+    np.save("a.npy", scores)
+    assert "'abacus'" in refuse("refine a.npy --device abacus -o b.npy")

@@ -9,7 +9,7 @@ from distributed import LocalCluster
 import quiverflow as qf
 from quiverflow.io import stores
 
-TIGHT = "--memory 0.0003"
+TIGHT = "--memory 0.00002"
 
 
 @pytest.fixture
@@ -26,8 +26,9 @@ def test_zarr_goes_in_and_out(run, scores, expected):
 
 @pytest.mark.parametrize("name", ["scores.npy", "plain.tif", "packed.tif"])
 def test_an_input_past_the_memory_limit_is_tiled_and_leaves_no_scratch(run, scores, expected, name):
-    np.save("scores.npy", scores)
-    tifffile.imwrite("plain.tif", scores, photometric="rgb")
+    np.save("scores.npy", np.asfortranarray(scores))
+    pages = np.moveaxis(scores, -1, 0)
+    tifffile.imwrite("plain.tif", pages, byteorder=">", imagej=True, metadata={"axes": "ZYX"})
     tifffile.imwrite("packed.tif", scores, photometric="rgb", compression="zlib", tile=(16, 16))
     assert run(f"refine {name} {TIGHT} -o labels.npy")["tiled"]
     np.testing.assert_array_equal(np.load("labels.npy"), expected.labels)

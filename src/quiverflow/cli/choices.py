@@ -20,6 +20,8 @@ def memory(options: Options) -> float:
 
 def method(job: Job, options: Options) -> dict[str, Any]:
     arguments: dict[str, Any] = {"strength": options.strength, "effort": options.effort.value}
+    if options.device:
+        arguments["device"] = options.device
     if path := job.companion("settings"):
         with blaming(path, "it is not one line of --json output"):
             saved = json.loads(path.read_bytes())

@@ -174,7 +174,7 @@ def tensors(
 
 
 @smooth.command(epilog=examples("smooth patches noisy.png -o clean.png"))
-@with_options("effort", "settings", "model", "spacing", "columns", "features", "points", "graph", "scheduler")
+@with_options("effort", "settings", "model", "device", "spacing", "columns", "features", "points", "graph", "scheduler")
 def patches(
     options: Options,
     *,

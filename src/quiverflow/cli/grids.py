@@ -4,11 +4,12 @@ import math
 import operator
 from dataclasses import replace
 from functools import reduce
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from ..checks import require
+from ..checks import MissingExtraError, require
 from ..io import layout
 from ..io.content import as_guide, as_inside, has_data
 from ..io.formats import SCANS, TABLES, open_raster, suffix
@@ -75,7 +76,8 @@ class Grid:
         batch = options.batch_axis is not None
         spatial_axes = batch + (len(self.steps) or (2 if raster.axes or batch else 1))
         possible = summing and raster.dtype.kind in "uf" and not raster.is_scan and len(raster.shape) > spatial_axes
-        found = layout.summing_axis(raster) if possible and raster.nbytes < self.limit / 4 else None
+        read = raster.load if raster.nbytes < self.limit / 2 else find_spec("dask") and raster.tiles
+        found = layout.summing_axis(read()) if possible and read else None
         if found is not None:
             channel_axis = found if channel_axis is None else channel_axis
             raster = replace(raster, notes=replace(raster.notes, alpha=False, picture=False))
@@ -113,24 +115,30 @@ class Grid:
         """Decide from the headers alone whether to work in memory, work in tiles, or refuse."""
         rasters = [self.main, *(other for role, other in self.others.items() if role != "like")]
         vertices, channels = math.prod(self.shape), max(self.main.channels, 2)
-        working = vertices * (300 + 40 * channels)
+        working = vertices * (36 * channels + (1100 if len(self.space) == 3 else 400))
         # Tasks cut their own working memory down to 2 GiB.
         needed = sum(raster.nbytes for raster in rasters) + vertices * (4 * channels + 8)
         needed += min(working, 2 * GIB) if tileable else working
         to_store = suffix(self.job.output) == ".zarr" and self.main.tiles is not None
         if needed <= self.limit and not (tileable and (to_store or self.options.scheduler)):
-            self.options.refuse("a graph", "scheduler")
+            self.options.refuse("graphs or scribbles", "scheduler")
             return False
         whole = [raster for raster in rasters if raster.tiles is None]
-        if not tileable or sum(raster.nbytes for raster in whole) > self.limit / 2:
-            largest = max(whole, key=lambda raster: raster.nbytes) if tileable else self.main
-            advice = "Save it as NPY, TIFF or Zarr, which are read in tiles." if tileable else "Split it into parts."
-            raise FileError(
-                largest.path,
-                f"with shape {largest.shape}, the job needs about {needed / GIB:.3g} GiB of memory, "
-                f"and the limit is {self.limit / GIB:.3g} GiB. {advice}",
-            )
-        return True
+        culprit, advice = self.main, "Split it into parts."
+        if tileable and sum(raster.nbytes for raster in whole) > self.limit / 2:
+            culprit = max(whole, key=lambda raster: raster.nbytes)
+            advice = "Save it as NPY, TIFF or Zarr, which are read in tiles."
+        elif tileable:
+            try:
+                require("dask", extra="scale")
+                return True
+            except MissingExtraError as error:
+                advice = f"It could run in tiles, but {error}"
+        raise FileError(
+            culprit.path,
+            f"with shape {culprit.shape}, the job needs about {needed / GIB:.3g} GiB of memory, "
+            f"and the limit is {self.limit / GIB:.3g} GiB. {advice}",
+        )
 
     def read(self, raster: Raster) -> Any:
         values = raster.tiles() if self.tiled and raster.tiles else raster.load()

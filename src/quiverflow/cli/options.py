@@ -40,6 +40,7 @@ class Options:
     effort: Annotated[Effort, option("default, or high for more accuracy.", METHOD, "LEVEL")] = Effort.default
     settings: Annotated[Path | None, option("Reuse the choices in a saved --json line.", METHOD, "FILE")] = None
     model: Annotated[Path | None, option("Take the weights from a trained qf.nn module.", METHOD, "FILE")] = None
+    device: Annotated[str | None, option("cpu, or cuda for an NVIDIA GPU.", METHOD, "NAME")] = None
 
     key: Annotated[str | None, option("The array to read from an NPZ file or Zarr group.", AXES, "NAME")] = None
     axes: Annotated[str | None, option("A letter for each axis: x y z, c channel, b batch.", AXES, "czyx")] = None

@@ -24,7 +24,7 @@ from .options import Options
 Advance = Callable[[int, int], None]
 
 _ARGUMENT = re.compile(
-    r"\b(kind|channel_axis|batch_axis|spacing|unknown|graph|mask|guide|period|strength|n_classes|size|noise|effort)="
+    r"\b(kind|channel_axis|batch_axis|spacing|unknown|graph|mask|guide|period|strength|n_classes|size|noise|effort|device)="
     r"(?:[\"'](\w+)[\"']|\(([\d., ]+)\)|(-?\d+\b)|(?=\s))"
 )
 
@@ -121,7 +121,7 @@ def _explain(error: Exception, subject: Path, job: Job | None) -> str:
         return text
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return f"{subject}: memory ran out. Pass --memory with what is free, in GiB, to work in tiles."
-    if not isinstance(error, ValueError | TypeError | OSError | MissingExtraError):
+    if not isinstance(error, ValueError | TypeError | OSError | RuntimeError | MissingExtraError):
         text = f"{type(error).__name__}: {text}"
     # The functions start a message with the argument that is at fault.
     culprits = job.companions.get(text.partition(" ")[0]) if job else None

@@ -56,8 +56,8 @@ def working_on(grid: Grid) -> Iterator[None]:
         if grid.tiled:
             from ..io import stores
 
-            if grid.options.memory:
-                share = min(tile_bytes(), max(int(0.6 * grid.limit / thread_count()), _SMALLEST_TILE))
+            if grid.options.memory or not grid.options.scheduler:
+                share = int(min(tile_bytes(), max(0.6 * grid.limit / thread_count(), _SMALLEST_TILE)))
                 stack.enter_context(require("dask", extra="scale").config.set({"quiverflow.tile-bytes": share}))
             stack.enter_context(stores.cluster(grid.options.scheduler))
         try:

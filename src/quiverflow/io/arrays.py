@@ -16,7 +16,8 @@ _LETTERS = dict(zip("xyzct", "xyzcb", strict=True)) | {"band": "c", "channel": "
 
 def open_npy(path: Path, key: str | None) -> Raster:
     with path.open("rb") as stream:
-        shape, dtype = _header(stream, path)
+        shape, fortran, dtype = _header(stream, path)
+        offset = stream.tell()
 
     def load() -> Array:
         return np.load(path, mmap_mode="r")
@@ -24,7 +25,7 @@ def open_npy(path: Path, key: str | None) -> Raster:
     def tiles() -> Array:
         from . import stores
 
-        return stores.as_tiled(load())
+        return stores.raw_tiles(path, offset, shape, dtype, fortran)
 
     return Raster(path, shape, dtype, None, load, tiles)
 
@@ -37,7 +38,7 @@ def open_npz(path: Path, key: str | None) -> Raster:
             found = f"it has no array {key!r}, only" if key else "it holds the arrays"
             raise FileError(path, f"{found} {names}. Choose one with --key NAME, or as {path.name}:NAME.")
         with archive.open(f"{name}.npy") as stream:
-            shape, dtype = _header(stream, path)
+            shape, _, dtype = _header(stream, path)
 
     def load() -> Array:
         with np.load(path) as arrays:
@@ -54,12 +55,12 @@ def open_zarr(path: Path, key: str | None) -> Raster:
     return Raster(path, tiles.shape, tiles.dtype, if_clear(axes), tiles.compute, lambda: tiles)
 
 
-def _header(stream: IO[bytes], path: Path) -> tuple[tuple[int, ...], np.dtype]:
+def _header(stream: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.dtype]:
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read(stream)
+    shape, fortran, dtype = read(stream)
     if dtype.hasobject:
         raise FileError(path, "it holds pickled Python objects, which are never loaded. Save a numeric array.")
-    return shape, dtype
+    return shape, fortran, dtype
 
 
 def write_npy(path: Path, values: Array, axes: str, notes: Notes) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .rasters import Raster, spatial
 from .safety import FileError
 from .scans import reoriented
 
+_MOST_CLASSES = 1000
 _SCAN_ADVICE = "zyx for SimpleITK's arrays, czyx for nnU-Net's scores, xyz or xyzc for NiBabel's"
 
 
@@ -71,18 +73,21 @@ def _advice(found: int, dimensions: int, given: dict[int, str]) -> str:
     return f"Say what its axes mean: --axes {volume} for a volume, or {batch} for a batch of images."
 
 
-def summing_axis(raster: Raster) -> int | None:
-    """The axis along which a sample of the values sums to 1, as probabilities do, if there is one."""
-    values = raster.load()
+def summing_axis(values: Any) -> int | None:
+    """The axis along which a sample of a NumPy or Dask array sums to 1, as probabilities do, if there is one."""
     total = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
+    # A sample from all over a Dask array would read every chunk.
+    spread = isinstance(values, np.ndarray)
+    sample = [slice(0, n, max(1, n // 12)) if spread else slice(n // 2, n // 2 + 12) for n in values.shape]
     shares = {}
     for axis, length in enumerate(values.shape):
-        steps = [slice(None, None, 1 if index == axis else max(1, n // 12)) for index, n in enumerate(raster.shape)]
+        if not 1 < length <= _MOST_CLASSES:
+            continue
         with np.errstate(all="ignore"):
-            sums = values[tuple(steps)].real.sum(axis, dtype=float) / total
+            sums = np.asarray(values[(*sample[:axis], slice(None), *sample[axis + 1 :])]).sum(axis, float) / total
         ones = abs(sums - 1) < 0.02
         # Pixels without data sum to 0, NaN or a negative number.
-        if length > 1 and ones.sum() > 0.9 * (sums > 0).sum():
+        if ones.sum() > 0.9 * (sums > 0).sum():
             shares[axis] = ones.mean()
     best = [axis for axis, share in shares.items() if share == max(shares.values())]
     return best[0] if len(best) == 1 else None

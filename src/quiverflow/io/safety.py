@@ -98,7 +98,9 @@ def memory_limit() -> float:
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    # Libraries and threads reserve about a gibibyte of addresses that they never fill.
+    addresses = resource.getrlimit(resource.RLIMIT_AS)[0]
+    limits += [max(addresses - 2**30, addresses // 4), resource.getrlimit(resource.RLIMIT_DATA)[0]]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))

@@ -47,7 +47,7 @@ def _open_series(path: Path, file: Any, series: Any) -> Raster:
         from . import stores
 
         if mapped:
-            return stores.as_tiled(load())
+            return stores.raw_tiles(path, series.dataoffset, series.shape, series.dtype.newbyteorder(file.byteorder))
         pieces = _Pieces(path.resolve(), index, series.shape, series.dtype, series.ndim)
         return require("dask.array", extra="scale").from_array(
             pieces, "32 MiB", name=False, meta=np.empty(0, series.dtype)

@@ -1,7 +1,7 @@
 """Choose settings from a sample of the input, and run with them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -48,12 +48,11 @@ def run(sample: Sample, settings: Settings, *, spacing: Spacing = None, graph: G
         result = _run_on_graph(sample, settings, graph)
     else:
         grid = Grid.of(sample.values.shape[:-1], spacing)
-        result = run_on_grid(grid, _squeezed(grid, sample), settings)
+        result = _run_on_grid(grid, _squeezed(grid, sample), settings)
     return result.reshape(sample.values.shape).astype(sample.values.dtype, copy=False)
 
 
-def run_on_grid(grid: Grid, sample: Sample, settings: Settings, flow: Any = finish.flow) -> Array:
-    """`run`, for a sample of the grid's shape. A benchmark may put another filter in place of the flow."""
+def _run_on_grid(grid: Grid, sample: Sample, settings: Settings) -> Array:
     evidence = prepare(grid, sample, settings)
     network = predictor.condition(predictor.shipped(settings.kind, settings.effort), settings)
     values, trust = evidence.values, evidence.trust
@@ -66,7 +65,7 @@ def run_on_grid(grid: Grid, sample: Sample, settings: Settings, flow: Any = fini
     outputs = network.readout @ summary + network.readout_bias if evidence.labels else None
     del estimate, summary, raw
     graph = finish.cascade(network, grid, stencils)
-    flow(graph, point, evidence.labels, float(network.step), finish.FLOW_STEPS[settings.kind])
+    finish.flow(graph, point, evidence.labels, float(network.step), finish.FLOW_STEPS[settings.kind])
     return grid.unpack(finish.result(point, outputs, values, trust, settings))
 
 
