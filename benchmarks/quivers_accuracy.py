@@ -32,7 +32,10 @@ GEOMETRIES = {"plain": "euclidean", "compact": "compact", "hyperbolic": "hyperbo
 # How the digits are split, and how the grid differs from the usual one.
 STRAINS = {
     "50 samples": ({"samples": 50}, {"penalty": [0.1, 1, 3]}),
-    "40% of labels wrong": ({"samples": 900, "noise": 0.4}, {"penalty": [3, 10, 20, 40], "learning_rate": [0.001, 0.003, 0.01]}),
+    "40% of labels wrong": (
+        {"samples": 900, "noise": 0.4},
+        {"penalty": [3, 10, 20, 40], "learning_rate": [0.001, 0.003, 0.01]},
+    ),
     "24 layers": ({"samples": 900}, {"hidden_layer_sizes": [(64,) * 24], "learning_rate": [0.001, 0.003]}),
     "Adam at rate 0.1": ({"samples": 900}, {"learning_rate": [0.1]}),
     "Riemannian steps at rate 1": ({"samples": 900}, {"learning_rate": [1], "solver": ["kahler"]}),

@@ -68,7 +68,7 @@ def headings(canvas):
 def directions(canvas):
     kind = canvas.pick({surface_normals: 2.4, colours: 2.6, headings: 5})
     truth, level = kind(canvas)
-    if canvas.chance(0.05 if kind is headings else 0.17):
+    if canvas.chance(0.05 if kind is headings else 0.2):
         return truth, truth
     values = truth + (canvas.scale(0.02, 0.06) if canvas.chance(0.04) else level) * canvas.noise(len(truth))
     if canvas.chance(0.08):

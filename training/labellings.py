@@ -150,9 +150,9 @@ def flipped_labels(canvas, classes):
 
 
 def clean_labels(canvas, classes):
-    regions = canvas.regions(canvas.scale(5, 80), thin=0.8)
-    for _ in range(canvas.rng.integers(4)):
-        regions[canvas.stroke(canvas.points)] = regions.max() + 1
+    regions = canvas.regions(canvas.scale(5, 140), thin=0.6)
+    for _ in range(canvas.rng.integers(6)):
+        regions[canvas.stroke(canvas.points, widest=0.7)] = regions.max() + 1
     truth = paint(canvas, regions, classes)
     scores = one_hot(truth, classes) + canvas.chance(0.3) * canvas.uniform(0, 0.15) * canvas.white(classes)
     return scores, truth, photograph(canvas, regions, truth)
@@ -166,7 +166,7 @@ KINDS = {
     pixel_classifier: (24, 0.45),
     intensities: (16, 0.3),
     flipped_labels: (6, 0.25),
-    clean_labels: (9, 0.3),
+    clean_labels: (9, 0.45),
 }
 
 

@@ -159,9 +159,9 @@ class Canvas:
         heights = self.smooth(count, size / 3.5) + self.uniform(0, 0.25) * self.smooth(count, max(1, size / 12))
         return heights.argmax(0).reshape(-1)
 
-    def stroke(self, points):
+    def stroke(self, points, widest=4):
         """A line, an arc or a pole; in a volume, a sheet or a tube."""
-        half_width, flat = max(0.5, self.scale(0.4, 4)), points.reshape(self.axes, -1)
+        half_width, flat = max(0.5, self.scale(0.4, widest)), points.reshape(self.axes, -1)
         frame = np.eye(self.axes)[self.rng.permutation(self.axes)] if self.chance(0.25) else self.rotation()
         local = frame @ (flat - self.place())
         across = local[0]

@@ -6,15 +6,15 @@ from symmetry import Tie
 
 from quiverflow.tasks.automatic.networks import CHOICES, FEATURES, NetworkParameters
 from quiverflow.tasks.automatic.predictor import SUMMARY_UNITS, Parameters
-from quiverflow.tasks.automatic.stage import CONSTANT, FAR, GAIN, MEMORY, RAW, SHARPENED
+from quiverflow.tasks.automatic.stage import CONSTANT, FAR, GAIN, MEMORY, RAW, SHARPENED, spellings
 
 CONTEXT = 32
 
 
 def ties(units):
-    """The symmetries of the two layers of a stage whose hidden units are spelled `units`."""
-    context = "s" * (CONTEXT // 8)
-    return Tie("ddsdd" + units + "dddddd" + context, units), Tie(units + "dds" + context, "ds")
+    """The symmetries of the two layers of a stage with so many hidden units."""
+    (inputs, hidden, read, outputs), context = spellings(units, guided=True), "p" * (CONTEXT // 8)
+    return Tie(inputs + context, hidden), Tie(read + context, outputs)
 
 
 def biased(shape, *bias):
@@ -25,13 +25,13 @@ def biased(shape, *bias):
 
 
 def on_grid(kind, dilations, units, statistics):
-    stages, count, labels = len(dilations), 8 * len(units), kind == "labels"
+    stages, labels = len(dilations), kind == "labels"
     first, second = (size * tie.random(stages) for size, tie in zip((0.09, 0.03), ties(units), strict=True))
     first[:, -CONTEXT:] *= 0.4
     second[:, -CONTEXT:] = second[..., GAIN:] = 0
-    second[:, count : count + 16, :8] -= torch.cat([2 * torch.eye(8), torch.eye(8)])
-    second[:, count + CONSTANT, :8] = 1.5
-    second[:, count + CONSTANT, [RAW, SHARPENED, FAR]] = torch.tensor([-2, -1.5, -1.5])
+    second[:, units : units + 16, :8] -= torch.cat([2 * torch.eye(8), torch.eye(8)])
+    second[:, units + CONSTANT, :8] = 1.5
+    second[:, units + CONSTANT, [RAW, SHARPENED, FAR]] = torch.tensor([-2, -1.5, -1.5])
     gains = biased((stages, 1 + CONTEXT), *np.log([6, 2, 2, 1.5, 6] if labels else [6, 1.5, 1, 1, 3]))
     gains[0, 0, [0, 2]] -= 1
     readout = torch.zeros(SUMMARY_UNITS + 1 + CONTEXT, 3)

@@ -1,7 +1,7 @@
 """Tie the predictor's matrices so that flipping or transposing the input does the same to the result.
 
 A side of a matrix is spelled with a letter for each group of entries: `d` for one entry per neighbour, which the
-square's symmetries permute, and `s` for eight entries that they leave alone.
+square's symmetries permute, and `p` for eight entries that they leave alone.
 """
 
 import numpy as np

@@ -27,17 +27,17 @@ class Recipe(NamedTuple):
     steps: int
     rate: float
     reaches: tuple[int, ...]
-    units: str = ""
+    units: int = 0
     inherited: tuple[int, ...] = ()
 
 
 RECIPES = {
-    "labels_default": Recipe(5000, 0.007, (1, 2, 4, 8, 4, 2, 1), "sddd"),
-    "field_default": Recipe(7000, 0.008, (1, 2, 4, 8, 3, 1), "sdd"),
+    "labels_default": Recipe(16000, 0.005, (1, 2, 4, 8, 4, 2, 1), 32),
+    "field_default": Recipe(20000, 0.006, (1, 2, 4, 8, 3, 1), 24),
     "labels_graph": Recipe(1200, 0.005, (1, 1, 2, 4, 8, 16, 16, 4, 1)),
     "field_graph": Recipe(700, 0.006, (1, 1, 2, 4, 6, 2, 1)),
-    "labels_high": Recipe(10000, 0.004, (1, 1, 2, 4, 8, 16, 4, 2, 1, 5, 2, 1), "sddds", (0, 2, 3, 4, 6, 7, 8)),
-    "field_high": Recipe(12000, 0.004, (1, 1, 2, 4, 8, 12, 3, 1, 5, 2, 1), "sddds", (0, 2, 3, 4, 6, 7)),
+    "labels_high": Recipe(22000, 0.003, (1, 1, 2, 4, 8, 16, 4, 2, 1, 5, 2, 1), 40, (0, 2, 3, 4, 6, 7, 8)),
+    "field_high": Recipe(24000, 0.003, (1, 1, 2, 4, 8, 12, 3, 1, 5, 2, 1), 40, (0, 2, 3, 4, 6, 7)),
 }
 BATCH = 3
 FLOW_FROM = 0.8  # The share of the steps that go without the flow, and so faster.
@@ -56,7 +56,7 @@ def loss(point, outputs, scene, weights):
     )
     error = ((1 - (decided / 2).exp()) * weights).sum()
     surprise = -(((1 - kept) * calibrated.exp() + kept * torch.from_numpy(scene.given) + 1e-6).log() * weights).sum()
-    return (error + 0.02).log() + 0.1 * (surprise + 0.05).log()
+    return (error + 0.015).log() + 0.1 * (surprise + 0.05).log()
 
 
 def grid_loss(parameters, scene, rng, with_flow):

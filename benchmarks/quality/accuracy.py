@@ -72,8 +72,15 @@ def main():
             print_errors(chosen)
     losses = [[name, *(f"{loss:.3f}" for loss in row[4:])] for name, row in figures.items() if len(row) > 4]
     print_table(["log loss", "input", "default", "high"], losses)
-    clean = {name: [makers[name](seed) for seed in (1, 2, 3)] for name in ("facets", "waves", "normals", "chroma", "stain") if name in makers}
-    moves = [[name, *(f"{np.mean([clean_movement(case, effort) for case in found]):.2f}°" for effort in ("default", "high"))] for name, found in clean.items()]
+    clean = {
+        name: [makers[name](seed) for seed in (1, 2, 3)]
+        for name in ("facets", "waves", "normals", "chroma", "stain")
+        if name in makers
+    }
+    moves = [
+        [name, *(f"{np.mean([clean_movement(case, effort) for case in found]):.2f}°" for effort in ("default", "high"))]
+        for name, found in clean.items()
+    ]
     print_table(["clean field moves by", "default", "high"], moves)
 
 

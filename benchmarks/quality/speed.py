@@ -40,7 +40,10 @@ def main(sides):
             run, settings = peers.peers_for(case)[peer][0], suite.peer_errors()[name][peer]["settings"]
             theirs = milliseconds(partial(run, case, *settings), repeats)
             ours = [milliseconds(partial(suite.solve, case, effort), repeats + 1) for effort in ("default", "high")]
-            cells = " | ".join(f"{time:.3g} ms ({theirs / time:.1f}x)" if time < 1e3 else f"{time:.0f} ms ({theirs / time:.1f}x)" for time in ours)
+            cells = " | ".join(
+                f"{time:.3g} ms ({theirs / time:.1f}x)" if time < 1e3 else f"{time:.0f} ms ({theirs / time:.1f}x)"
+                for time in ours
+            )
             print(f"| {name} | {side}² | {theirs:.0f} ms, {peer} | {cells} |", flush=True)
 
 

@@ -11,7 +11,9 @@ import more_cases
 import quiverflow as qf
 
 PEER_ERRORS = Path(__file__).parent / "peer_errors.json"
-MAIN, FURTHER = ({make.__name__: make for make in group} for group in (cases.LABELLINGS + cases.FIELDS, more_cases.CASES))
+MAIN, FURTHER = (
+    {make.__name__: make for make in group} for group in (cases.LABELLINGS + cases.FIELDS, more_cases.CASES)
+)
 
 
 def from_command_line(description):

@@ -90,6 +90,13 @@ def test_gradients(name, shape, planes):
     assert gpu_time == pytest.approx(cpu_time, rel=1e-3)
 
 
+def test_tasks():
+    logits, photo = random_costs(SHAPE, (3,), "f4"), RNG.random((*SHAPE, 3))
+    gpu, cpu = (qf.refine_labels(logits, kind="logits", guide=photo, device=device) for device in ("cuda", "cpu"))
+    assert_close(gpu.probabilities, cpu.probabilities)
+    assert_close(*(qf.smooth_directions(logits, mask=MASK, device=device).vectors for device in ("cuda", "cpu")))
+
+
 @pytest.mark.skipif(SIMULATED, reason="PyTorch has no simulator")
 def test_tensors_are_used_on_their_stream():
     import torch

@@ -15,6 +15,7 @@ import quiverflow as qf
 from quiverflow.flows.layers import Layer, Setup
 from quiverflow.native import devices
 from quiverflow.native.passes import encode
+from quiverflow.tasks import automatic
 
 
 def test_the_simulator_agrees_with_the_cpu():
@@ -57,8 +58,19 @@ def test_every_float32_kernel_compiles_to_ptx_without_float64(compiled):
         layer = Layer(Setup(graph, "costs", True, "euler", 1, None), costs, weights, 1)
         layer.forward(record=True)
         layer.backward(costs, weights=weighted, time=True)
+    sample = automatic.Sample(np.arange(36, dtype="f4").reshape(3, 4, 3), np.eye(3, 4, dtype="f4")[..., None])
+    automatic.run(sample, automatic.choose([sample], "labels"))
     names = {name for name, _ in compiled.values()}
-    assert names >= {"box", "scale", "stencil", "sparse", "sparse_gradient", "all_replicator_at_state"}
+    assert names >= {
+        "box",
+        "scale",
+        "stencil",
+        "sparse",
+        "sparse_gradient",
+        "all_replicator_at_state",
+        "advance",
+        "_mix",
+    }
     for name, ptx in compiled.values():
         assert ".target sm_90" in ptx
         assert ".f32" in ptx

@@ -56,7 +56,7 @@ def type_key(value: Any) -> Hashable:
         order = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
         return value.dtype.char, value.ndim, order, flags.writeable and flags.aligned
     if isinstance(value, tuple):
-        return type(value).__name__, *map(type_key, value)
+        return type(value).__name__, *["int" if type(item) is int else type_key(item) for item in value]
     return (value.dtype.char, value.ndim) if hasattr(value, "ndim") else type(value).__name__
 
 

@@ -99,19 +99,25 @@ def bind(
         entry = specialised(_entry, function, key, _body=function, **kinds)
         _entries[function, key] = cached(numba.cfunc, entry, _SIGNATURE)
     words = np.array(encode(arguments), np.int64)
-    return Pass(function, arguments, reach, cost, scratch, _entries[function, key].address, words, words.ctypes.data)
+    return Pass(function, arguments, reach, cost, scratch, _entries[function, key].address, words, address(words))
 
 
-def encode(value: Any) -> list[int]:
+def encode(values: tuple[Any, ...]) -> list[int]:
     """Arguments as 64-bit words. Floats are their bits, and arrays their address and shape."""
-    if isinstance(value, tuple):
-        return [word for item in value for word in encode(item)]
-    if getattr(value, "ndim", 0):
-        assert value.flags.c_contiguous, "a pass takes arrays in C order"
-        return [address(value), *value.shape]
-    if isinstance(value, (float, np.floating)):
-        return [int.from_bytes(np.asarray(value).tobytes(), sys.byteorder, signed=True)]
-    return [] if value is None else [int(value)]
+    words: list[int] = []
+    for value in values:
+        if type(value) is int:
+            words.append(value)
+        elif isinstance(value, tuple):
+            words += encode(value)
+        elif getattr(value, "ndim", 0):
+            assert value.flags.c_contiguous, "a pass takes arrays in C order"
+            words += address(value), *value.shape
+        elif isinstance(value, (float, np.floating)):
+            words.append(int.from_bytes(np.asarray(value).tobytes(), sys.byteorder, signed=True))
+        elif value is not None:
+            words.append(int(value))
+    return words
 
 
 def _emit_decoded(context: Any, builder: ir.IRBuilder, kind: Any, next_word: Callable[[], ir.Value]) -> ir.Value:

@@ -87,7 +87,11 @@ class _Predict(torch.autograd.Function):
             stage, old, d_old = stages[index], states[index], d_states[index % 2]
             d_old[:] = 0
             d_stencil = d_stencils[index - count] if index >= count - FLOW_STAGES else NO_STENCIL
-            layers = d_first[index, : len(stage.first)], d_second[index], d_log_gains[index, :4].reshape(2, 2)
+            layers = (
+                d_first[index, : len(stage.first.factors) // units],
+                d_second[index],
+                d_log_gains[index, :4].reshape(2, 2),
+            )
             d = Gradients(d_states[1 - index % 2], d_stencil, flats[index % 2], _LEAD, d_data, *layers)
             scratch, sharpness = (2 * block_size(stage) + lanes) * lanes, float(np.exp(network.log_gains[index, 4]))
             with limit_threads(1):

@@ -13,6 +13,7 @@ from quiverflow.native.lanes import Value, splat, sqrt, sum_lanes, where
 from quiverflow.native.memory import block_at, lane_count, load, registers, store, transpose_tile, workspace
 from quiverflow.native.passes import Job, piece
 from quiverflow.tasks.automatic.grid import Bounds
+from quiverflow.tasks.automatic.layers import EIGHT, apply, transposed
 from quiverflow.tasks.automatic.stage import (
     DISTANCES,
     ESTIMATE,
@@ -30,6 +31,7 @@ from quiverflow.tasks.automatic.stage import (
     RESIDUAL,
     SCALARS,
     SHARPENED,
+    SKIPPED,
     SPREAD,
     STATE_GAIN,
     VECTORS,
@@ -38,13 +40,10 @@ from quiverflow.tasks.automatic.stage import (
     Stream,
     carve,
     describe,
-    multiply,
     pooling_share,
     products_start,
     weigh,
 )
-
-_EIGHT = (0,) * 8
 
 
 class Gradients(NamedTuple):
@@ -124,7 +123,14 @@ def _layer(d_matrix: Array, sources: Array, d_targets: Array, turned: Array) -> 
     columns = workspace(d_matrix, (inputs, padded // lanes), like)
     for part in range(padded // lanes):
         transpose_tile(d_targets, part * lanes * lanes, lanes, turned, 0, lanes)
-        multiply(columns[:, part], sources, 1, lanes, workspace(turned, (lanes,), like))
+        for first in range(0, inputs, 8):
+            totals = registers(like, (EIGHT,))
+            for lane in range(lanes):
+                d_target = load(turned, lane * lanes)
+                for i in range(8):
+                    totals[i] += d_target * sources[np.uintp((first + i) * lanes + lane)]
+            for i in range(8):
+                columns[np.uintp(first + i), part] += totals[i]
 
 
 @inline
@@ -145,30 +151,30 @@ def _recall(block: Block, d_inputs: Value, d: Gradients, here: int, first: int, 
 @inline
 def _compare(block: Block, d_block: Block, which: int, count: int, first: int, last: int, units: int) -> None:
     """Fill the gradient by one stream's vectors, which are the channels from `first` to `last`."""
-    signals, d_signals, shrink, d_lengths = block.signals, d_block.signals, block.shrink[which], d_block.shrink[which]
+    inputs, d_inputs, shrink, d_lengths = block.inputs, d_block.inputs, block.shrink[which], d_block.shrink[which]
     vectors, d_vectors = block.vectors[first:last], d_block.vectors[first:last]
     for v in range(VECTORS):
         at = DISTANCES + 8 * which + v if v < 8 else SCALARS + 4 * which + v - 8
-        d_lengths[v] = 0.5 * SPREAD * d_signals[units + at] * shrink[v] if v < count else splat(0, shrink[0])
+        d_lengths[v] = 0.5 * SPREAD * d_inputs[at] * shrink[v] if v < count else splat(0, shrink[0])
     start = products_start(units, which)
     for probe in range(8, count):
         for k in range(8):
             at = start + 8 * (probe - 8) + k
-            change = d_signals[at] * signals[at]
+            change = d_inputs[at] * inputs[at]
             d_lengths[k] -= change
             d_lengths[probe] -= change
-            d_signals[at] *= SPREAD * (shrink[probe] * shrink[k]) * (shrink[probe] * shrink[k])
+            d_inputs[at] *= SPREAD * (shrink[probe] * shrink[k]) * (shrink[probe] * shrink[k])
     for v in range(count):
         d_lengths[v] *= (shrink[v] * shrink[v]) * (shrink[v] * shrink[v])
     for c in range(len(vectors)):
-        d_differences = registers(shrink[0], (_EIGHT,))
+        d_differences = registers(shrink[0], (EIGHT,))
         for k in range(8):
             d_differences[k] = d_lengths[k] * vectors[c, k]
         d_vectors[c, ESTIMATE] = splat(0, shrink[0])
         for probe in range(8, count):
             d_probe = d_lengths[probe] * vectors[c, probe]
             for k in range(8):
-                d_product = d_signals[np.uintp(start + 8 * (probe - 8) + k)]
+                d_product = d_inputs[np.uintp(start + 8 * (probe - 8) + k)]
                 d_differences[k] += d_product * vectors[c, probe]
                 d_probe += d_product * vectors[c, k]
             d_vectors[c, probe] = d_probe
@@ -200,11 +206,13 @@ def _collect(block: Block, d_block: Block, stage: Stage, which: int, d: Gradient
 @inline
 def retreat(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data: Array, d: Gradients) -> None:
     """The adjoint of `advance`. Its scratch holds two blocks and a square of lanes."""
-    lanes, (inputs, units), width = lane_count(old), stage.first.shape, old.shape[2]
+    lanes, inputs, units, width = lane_count(old), len(d.first), stage.units, old.shape[2]
     half = (len(job.scratch) // lanes - lanes) // 2 * lanes
     forward, backward, turned = job.scratch[:half], job.scratch[half : 2 * half], job.scratch[2 * half :]
     block, d_block = carve(forward, stage, old), carve(backward, stage, old)
     d_signals, d_outputs = d_block.signals, d_block.outputs
+    # The forward block's modes are free while the gradients go through the layers.
+    d_read = workspace(block.modes, (units + SKIPPED,), block.present[0])
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         for x in range(left, right, lanes):
@@ -215,20 +223,22 @@ def retreat(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data
                 describe(block, stage, bounds, old, data, ring, row, x)
                 for unit in range(units):
                     block.signals[unit] = load(new, (row, memory + unit, x))
-                    d_signals[unit] = load(d.new, (row, memory + unit, x))
                 weigh(block, stage, ring)
-                for at in range(units, units + inputs + OUTPUTS):
-                    store(backward, at * lanes, 0)
+                for o in range(OUTPUTS):
+                    d_outputs[o] = splat(0, share)
                 for which in range(2):
                     _average(block, d_outputs, stage.streams[which], old, data, d, share, row, x)
                 _weigh(block.outputs, d_outputs, d.stencil, share, ring, row, x)
                 _layer(d.second, forward, backward[(units + inputs) * lanes :], turned)
-                multiply(d_signals[: len(stage.second)], block.second, 1, OUTPUTS, d_outputs[: GAIN + 1])
+                apply(transposed(stage.second), d_outputs, d_block.modes, d_read)
                 for unit in range(units):
-                    d_signals[unit] = where(block.signals[unit] > 0, d_signals[unit], 0)
+                    d_unit = d_read[unit] + load(d.new, (row, memory + unit, x))
+                    d_signals[unit] = where(block.signals[unit] > 0, d_unit, 0)
                 _layer(d.first, forward[units * lanes :], backward, turned)
-                multiply(d_signals[units:], block.first, 1, units, d_signals[:units])
-                _recall(block, d_signals[units:], d, here, memory, units, width)
+                apply(transposed(stage.first), d_signals[:units], d_block.modes, d_block.inputs)
+                for at in range(SKIPPED):
+                    d_block.inputs[at] += d_read[units + at]
+                _recall(block, d_block.inputs, d, here, memory, units, width)
                 for which in range(1 + (stage.streams[1].channels > 0)):
                     stream, first = stage.streams[which], which * stage.streams[0].channels
                     _compare(block, d_block, which, stream.vectors, first, first + stream.channels, units)

@@ -7,14 +7,16 @@ import numpy as np
 
 from quiverflow.checks import Array
 from quiverflow.native.compile import inline
-from quiverflow.native.lanes import splat
-from quiverflow.native.memory import lane_count, load, store, vector_width, workspace
+from quiverflow.native.lanes import Value, splat
+from quiverflow.native.memory import block_at, flattened, job_lanes, lane_count, load, registers, store, workspace
 from quiverflow.native.passes import Job, Pass, bind, piece
 from quiverflow.native.sweep import sweep
 
 from .grid import Bounds, Grid, neighbour
 
 COMPONENTS = 4
+_BATCH = 32  # neighbours whose weights are held at once
+_BATCHED, _FOUR = (0,) * _BATCH, (0,) * COMPONENTS
 # By the number of axes: the stride of the lattice of vertices that are compared, and its radius in strides.
 _NEAR = {1: (1, 4.5), 2: (1, 2.3), 3: (1, 1.8)}
 _FAR = {1: (2, 20.5), 2: (5, 8.1), 3: (4, 3.4)}
@@ -81,11 +83,9 @@ def alike(grid: Grid, bounds: Bounds, guide: Array, values: Array) -> Array:
 
     def average(keys: Array, source: Array, target: Array, lattice: tuple[int, float], precision: float) -> Pass:
         offsets, weights = _lattice(grid, *lattice)
-        arguments = bounds, keys, source, target, offsets, weights, precision
-        scratch = source.shape[1] * vector_width(np.float32)
-        return bind(
-            _average, np.float32, *arguments, reach=grid.reach(offsets), cost=0.05 * len(offsets), scratch=scratch
-        )
+        arguments = bounds, keys, source, target, offsets, weights, np.float32(precision)
+        scratch, cost = _BATCH * job_lanes(np.float32), 0.03 * len(offsets)
+        return bind(_average, np.float32, *arguments, reach=grid.reach(offsets), cost=cost, scratch=scratch)
 
     passes = [
         average(guide, guide, denoised, _NEAR[len(grid.shape)], _NEAR_TOLERANCE**-2),
@@ -120,25 +120,45 @@ def _average(
     weights: Array,
     precision: float,
 ) -> None:
-    sums = workspace(job.scratch, (source.shape[1],), load(job.scratch, 0))
+    """Write to `target`, which starts at zero, a mean of `source` that favours neighbours with like `keys`."""
+    shares, places = workspace(job.scratch, (_BATCH,), load(job.scratch, 0)), registers(job.start, (_BATCHED,))
+    (_, channels, width), flat = source.shape, flattened(source)
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         z, y = divmod(row, bounds.height)
         for x in range(left, right, lane_count(source)):
-            total = splat(1e-20, sums[0])
-            for c in range(len(sums)):
-                sums[c] = splat(0, total)
+            total, centre, count = splat(1e-20, shares[0]), registers(shares[0], (_FOUR,)), 0
+            for c in range(COMPONENTS):
+                if c < keys.shape[1]:
+                    centre[c] = load(keys, (row, c, x))
             for k in range(len(offsets)):
                 far_row, column, present = neighbour(bounds, z, y, x, offsets[k])
                 distance = splat(0, total)
-                for c in range(keys.shape[1]):
-                    difference = load(keys, (far_row, c, column)) - load(keys, (row, c, x))
-                    distance += difference * difference
+                for c in range(COMPONENTS):
+                    if c < keys.shape[1]:
+                        difference = load(keys, (far_row, c, column)) - centre[c]
+                        distance += difference * difference
                 likeness = 1 / (1 + distance * precision) + 1e-4
                 weight = (likeness * likeness) * (likeness * likeness) * present * weights[k]
-                total += weight
-                for c in range(len(sums)):
-                    sums[c] += weight * load(source, (far_row, c, column))
-            factor = load(bounds.inside, row * source.shape[2] + x) / total
-            for c in range(len(sums)):
-                store(target, (row, c, x), sums[c] * factor)
+                shares[np.uintp(count)], places[np.uintp(count)] = weight, far_row * channels * width + column
+                total, count = total + weight, count + 1
+                if count == _BATCH or k == len(offsets) - 1:
+                    _add_batch(block_at(target, row, x), flat, width, shares[:count], places)
+                    count = 0
+            factor = load(bounds.inside, row * width + x) / total
+            for c in range(channels):
+                store(target, (row, c, x), load(target, (row, c, x)) * factor)
+
+
+@inline
+def _add_batch(sums: Value, flat: Array, width: int, shares: Value, places: Array) -> None:
+    """Four planes at a time, whose sums stay in registers. Past the last plane, that one is done again."""
+    for first in range(0, len(sums), 4):
+        totals = registers(shares[0], (_FOUR,))
+        for c in range(4):
+            totals[c] = sums[min(first + c, len(sums) - 1)]
+        for k in range(len(shares)):
+            for c in range(4):
+                totals[c] += shares[k] * load(flat, places[k] + min(first + c, len(sums) - 1) * width)
+        for c in range(4):
+            sums[min(first + c, len(sums) - 1)] = totals[c]

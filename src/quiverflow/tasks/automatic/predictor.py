@@ -11,14 +11,15 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from quiverflow.checks import Array
-from quiverflow.native.memory import allocate, vector_width
+from quiverflow.native.memory import allocate, job_lanes
 from quiverflow.native.passes import bind
 from quiverflow.native.sweep import sweep
 
 from .evidence import Evidence
 from .grid import Grid
+from .layers import in_modes
 from .settings import Settings
-from .stage import CONSTANT, MEMORY, SKIPPED, VECTORS, Stage, Stream, advance, block_size, sharpen
+from .stage import CONSTANT, VECTORS, Stage, Stream, advance, block_size, sharpen, spellings
 
 FLOW_STAGES = 3
 """The weights of this many last stages make the flow's graph."""
@@ -133,11 +134,6 @@ def dilations(network: Network, grid: Grid) -> list[int]:
     return [min(each, _WIDEST_IN_VOLUMES) if len(grid.shape) == 3 else each for each in network.dilations.tolist()]
 
 
-def input_count(units: int, guided: bool) -> int:
-    """How many inputs the hidden layer has."""
-    return MEMORY + units + (48 if guided else 24)
-
-
 def predict(network: Network, datum: Array, evidence: Evidence, *, keep: bool = False) -> tuple[Prediction, Trace]:
     """Run every stage. With `keep`, no state is overwritten."""
     grid, bounds, channels, units = evidence.grid, evidence.bounds, datum.shape[1], network.first.shape[2]
@@ -149,35 +145,22 @@ def predict(network: Network, datum: Array, evidence: Evidence, *, keep: bool = 
         Stream(guides, channels, channels, channels, channels, VECTORS - 2),
     )
     layout, count = grid.layout(both + channels + rings * units), len(network.first)
-    buffers = [layout.zeros() for _ in range(count + 1 if keep else 2)]
+    # One allocation for all, which the C library keeps for the next call where it would return several small ones.
+    buffers = allocate((count + 1 if keep else 2, layout.rows, layout.planes, layout.width), np.float32)
     states = [buffers[index % len(buffers)] for index in range(count + 1)]
     states[0][:, :both] = data[:, :both]
     stencils = allocate((FLOW_STAGES, layout.rows, 1 + 8 * rings, layout.width), np.float32)
-    stages, passes, gains = [], [], np.exp(network.log_gains)
-    for index, dilation in enumerate(dilations(network, grid)):
-        first, factors = network.first[index, : input_count(units, guides > 0)], gains[index, :4].reshape(2, 2)
-        stage = Stage(
-            first, network.second[index, : units + SKIPPED], factors, *grid.rings(dilation), streams, both + channels
-        )
+    gains, labels, spelled = np.exp(network.log_gains), int(evidence.labels), spellings(units, guides > 0)
+    layers = zip(in_modes(network.first, *spelled[:2]), in_modes(network.second, *spelled[2:]), strict=True)
+    stages, passes = [], [bind(sharpen, np.float32, streams[0], states[0], gains[0, 4], labels, cost=0.05)]
+    for index, (dilation, (first, second)) in enumerate(zip(dilations(network, grid), layers, strict=True)):
+        factors, sharpness = gains[index, :4].reshape(2, 2), gains[min(index + 1, count - 1), 4]
+        stage = Stage(first, second, units, factors, *grid.rings(dilation), streams, both + channels, labels, sharpness)
         stencil = stencils[index - count] if index >= count - FLOW_STAGES else NO_STENCIL
-        old, new, scratch = states[index], states[index + 1], block_size(stage) * vector_width(np.float32)
+        arguments = stage, bounds, states[index], states[index + 1], data, stencil
+        scratch = block_size(stage) * job_lanes(np.float32)
         stages.append(stage)
-        passes += [
-            bind(sharpen, np.float32, streams[0], old, float(gains[index, 4]), int(evidence.labels), cost=0.05),
-            bind(
-                advance,
-                np.float32,
-                stage,
-                bounds,
-                old,
-                new,
-                data,
-                stencil,
-                reach=grid.reach(stage.offsets),
-                cost=1.2,
-                scratch=scratch,
-            ),
-        ]
+        passes.append(bind(advance, np.float32, *arguments, reach=grid.reach(stage.offsets), cost=1.2, scratch=scratch))
     sweep(layout, passes)
     last = states[-1]
     summary = (

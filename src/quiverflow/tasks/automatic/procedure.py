@@ -7,8 +7,9 @@ import numpy as np
 
 from quiverflow.checks import Array
 from quiverflow.graphs.base import Graph
+from quiverflow.native.layout import Layout
 
-from . import finish, irregular, networks, predictor
+from . import finish, irregular, networks, predictor, regions, results
 from .evidence import centred, datum, prepare
 from .grid import Grid
 from .settings import Sample, Settings
@@ -66,16 +67,29 @@ def _run_on_grid(grid: Grid, sample: Sample, settings: Settings) -> Array:
     del estimate, summary, raw
     graph = finish.cascade(network, grid, stencils)
     finish.flow(graph, point, evidence.labels, float(network.step), finish.FLOW_STEPS[settings.kind])
-    return grid.unpack(finish.result(point, outputs, values, trust, settings))
+    if outputs is None:
+        return grid.unpack(results.directions(point, values, trust, settings))
+    fixed: Array | bool = False
+    if settings.tidy and settings.strength <= 1:
+        fixed = grid.pack(regions.beyond_specks(sample)[..., None]) > 0
+    layout = grid.layout(point.shape[1])
+    return grid.unpack(results.probabilities(layout, point, outputs, values, trust, fixed, settings))
 
 
 def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
     edges, values, trust = irregular.prepare(sample, graph, settings)
     point, outputs = networks.predict(networks.shipped(settings.kind), settings, edges, values, trust)
-    result = np.zeros((graph.size, len(values)), np.float32)
-    result[irregular.members(sample, graph)] = finish.result(point[None], outputs[None], values[None], trust, settings)[
-        0
-    ].T
+    # No vote reaches these vertices, so nothing that holds for the graph at large may decide them.
+    fixed = (edges.counts == 1) | ~values.any(0)
+    layouts = [Layout(trust.shape, len(each), np.dtype(np.float32), grid=False) for each in (point, outputs, [1])]
+    point, outputs, values = layouts[0].pack(point.T), layouts[1].pack(outputs.T), layouts[0].pack(values.T)
+    trust, fixed = (layouts[2].pack(each[:, None]) for each in (trust, fixed))
+    if settings.kind == "labels":
+        stored = results.probabilities(layouts[0], point, outputs, values, trust, fixed > 0, settings)
+    else:
+        stored = results.directions(point, values, trust, settings)
+    result = np.zeros((graph.size, stored.shape[1]), np.float32)
+    result[irregular.members(sample, graph)] = layouts[0].unpack(stored)[0]
     return result
 
 

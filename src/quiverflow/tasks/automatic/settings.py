@@ -36,6 +36,7 @@ class Settings:
         spread: The mean range of the scores at a vertex, in that unit.
         noise: The size of the finest detail, in that unit.
         statistics: What the predictor knows of the whole input.
+        tidy: Whether the input is a label map with few small regions and no guide. Only specks then change.
         guide_projection: The affine map that takes the guide to a few components, in units of their noise.
         version: The format of these settings.
     """
@@ -48,6 +49,7 @@ class Settings:
     spread: float = 1.0
     noise: float = 1.0
     statistics: tuple[float, ...] = ()
+    tidy: bool = False
     guide_projection: tuple[tuple[float, ...], ...] = ()
     version: int = 1
 

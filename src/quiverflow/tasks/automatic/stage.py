@@ -3,7 +3,7 @@
 The network sees only lengths and inner products, so it serves any number of classes or channels, in any basis.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from quiverflow.checks import Array
 from quiverflow.native.compile import inline
 from quiverflow.native.functions import exp, expm1
 from quiverflow.native.lanes import Value, maximum, minimum, splat, sqrt
-from quiverflow.native.memory import block_at, lane_count, load, registers, store, workspace
+from quiverflow.native.memory import block_at, flattened, lane_count, load, prefetch, registers, store, workspace
 from quiverflow.native.passes import Job, piece
 
 from .grid import Bounds, neighbour
+from .layers import EIGHT, Layer, apply
 
 # Vectors that a stage compares: the differences to eight neighbours come first.
 RESIDUAL, PULL, ESTIMATE, ALIKE, VECTORS = 8, 9, 10, 11, 12
@@ -28,7 +29,6 @@ FACING_UNITS, POOLED_FROM, POOLED_TO = 16, 4, 16
 
 SPREAD, STATE_GAIN = 3.0, 1.5
 LARGEST_EXPONENT = 40.0
-_EIGHT = (0,) * 8
 
 
 class Stream(NamedTuple):
@@ -46,87 +46,82 @@ class Stage(NamedTuple):
     """A stage's network and geometry.
 
     Attributes:
-        first: The hidden layer, as (inputs, units).
-        second: The output layer, as (units + SKIPPED, OUTPUTS).
+        first: The hidden layer, from the inputs to the units.
+        second: The output layer, from the units and the first `SKIPPED` inputs.
+        units: How many hidden units there are.
         gains: For each stream, the factors on differences and on the residual.
         offsets: A ring in each plane of the grid, as (planes, 8, 3).
         closeness: A fixed factor on each neighbour's weight.
         streams: The values and the guide. Without a guide the second has no channels.
         memory: The first plane of hidden units in the state.
+        labels: Whether the values are scores, as a number.
+        sharpness: That of the next stage.
     """
 
-    first: Array
-    second: Array
+    first: Layer
+    second: Layer
+    units: int
     gains: Array
     offsets: Array
     closeness: Array
     streams: tuple[Stream, Stream]
     memory: int
+    labels: int
+    sharpness: Any
 
 
 class Block(NamedTuple):
-    """Working memory for one register of vertices. `signals` holds the new units and then the inputs.
+    """Working memory for one register of vertices. `signals` holds the new units and then the `inputs`.
 
-    `places` says where the neighbours are in `state`. That and the two layers are flat, since a reshape is slow.
+    `places` says where the neighbours are in the flat `state`.
     """
 
     signals: Value
+    inputs: Value
     outputs: Value
+    modes: Value
     present: Value
     shrink: Value
     vectors: Value
     places: Array
     state: Array
-    first: Array
-    second: Array
+
+
+def spellings(units: int, guided: bool) -> tuple[str, str, str, str]:
+    """The directed and plain groups of the inputs, the units, what the output layer reads, and the outputs."""
+    hidden = ("pddd" * units)[: units // 8]
+    return "ddpdd" + hidden + "ddd" * (1 + guided), hidden, hidden + "ddp", "dp"
 
 
 def block_size(stage: Stage) -> int:
     """The registers that a `Block` takes."""
-    channels = stage.streams[0].channels + stage.streams[1].channels
-    return sum(stage.first.shape) + OUTPUTS + 8 + VECTORS * (2 + channels) + 2
+    inputs, channels = len(stage.first.factors) // stage.units, stage.streams[0].channels + stage.streams[1].channels
+    return stage.units + 2 * inputs + OUTPUTS + 8 + VECTORS * (2 + channels)
 
 
 @inline
 def carve(scratch: Array, stage: Stage, state: Array) -> Block:
     """Lay a block over `scratch`."""
-    like, lanes = load(scratch, 0), lane_count(scratch)
-    signals, channels = (
-        stage.first.shape[0] + stage.first.shape[1],
-        stage.streams[0].channels + stage.streams[1].channels,
-    )
+    like, lanes, units = load(scratch, 0), lane_count(scratch), stage.units
+    inputs, channels = len(stage.first.factors) // units, stage.streams[0].channels + stage.streams[1].channels
+    rest = scratch[(units + inputs + OUTPUTS) * lanes :]
     return Block(
-        workspace(scratch, (signals,), like),
-        workspace(scratch[signals * lanes :], (OUTPUTS,), like),
-        workspace(scratch[(signals + OUTPUTS) * lanes :], (8,), like),
-        workspace(scratch[(signals + OUTPUTS + 8) * lanes :], (2, VECTORS), like),
-        workspace(scratch[(signals + OUTPUTS + 8 + 2 * VECTORS) * lanes :], (channels, VECTORS), like),
-        scratch[len(scratch) - 16 :].view(np.int64),
-        state.reshape(-1),
-        stage.first.reshape(-1),
-        stage.second.reshape(-1),
+        workspace(scratch, (units + inputs,), like),
+        workspace(scratch[units * lanes :], (inputs,), like),
+        workspace(scratch[(units + inputs) * lanes :], (OUTPUTS,), like),
+        workspace(rest[(8 + VECTORS * (2 + channels)) * lanes :], (inputs // 8, 8), like),
+        workspace(rest, (8,), like),
+        workspace(rest[8 * lanes :], (2, VECTORS), like),
+        workspace(rest[(8 + 2 * VECTORS) * lanes :], (channels, VECTORS), like),
+        registers(units, (EIGHT,)),
+        flattened(state),
     )
-
-
-@inline
-def multiply(target: Value, factors: Array, source_step: int, target_step: int, sources: Value) -> None:
-    """Add `factors[i * source_step + o * target_step] * sources[i]` to each `target[o]`, eight at a time."""
-    for first in range(0, len(target), 8):
-        totals = registers(sources[0], (_EIGHT,))
-        for o in range(8):
-            totals[o] = target[np.uintp(first + o)]
-        for i in range(len(sources)):
-            source, at = sources[i], i * source_step + first * target_step
-            for o in range(8):
-                totals[o] += source * factors[np.uintp(at + o * target_step)]
-        for o in range(8):
-            target[np.uintp(first + o)] = totals[o]
 
 
 @inline
 def products_start(units: int, which: int) -> int:
-    """Where the inner products of stream `which` start among the signals."""
-    return 2 * units + MEMORY + which * 8 * (VECTORS - 8)
+    """Where the inner products of stream `which` start among the inputs."""
+    return units + MEMORY + which * 8 * (VECTORS - 8)
 
 
 @inline
@@ -151,24 +146,24 @@ def _collect(
 @inline
 def _compare(block: Block, which: int, count: int, vectors: Value, units: int) -> None:
     """Turn one stream's vectors into inputs: their squashed lengths, and each probe's products with the differences."""
-    signals, shrink, like = block.signals, block.shrink[which], block.present[0]
-    squares = registers(like, (_EIGHT + (0,) * 4,))
+    inputs, shrink, like = block.inputs, block.shrink[which], block.present[0]
+    squares = registers(like, (EIGHT + (0,) * 4,))
     for c in range(len(vectors)):
         for v in range(VECTORS):
             squares[v] += vectors[c, v] * vectors[c, v]
     for v in range(count):
         shrink[v] = 1 / sqrt(sqrt(1 + squares[v]))
     for k in range(8):
-        signals[units + DISTANCES + 8 * which + k] = SPREAD - SPREAD * shrink[k] * block.present[k]
+        inputs[DISTANCES + 8 * which + k] = SPREAD - SPREAD * shrink[k] * block.present[k]
     for probe in range(8, count):
-        signals[units + SCALARS + 4 * which + probe - 8] = SPREAD - SPREAD * shrink[probe]
-        products = registers(like, (_EIGHT,))
+        inputs[np.uintp(SCALARS + 4 * which + probe - 8)] = SPREAD - SPREAD * shrink[probe]
+        products = registers(like, (EIGHT,))
         for c in range(len(vectors)):
             for k in range(8):
                 products[k] += vectors[c, probe] * vectors[c, k]
         start, factor = products_start(units, which) + 8 * (probe - 8), SPREAD * shrink[probe] * shrink[probe]
         for k in range(8):
-            signals[start + k] = products[k] * factor * (shrink[k] * shrink[k])
+            inputs[np.uintp(start + k)] = products[k] * factor * (shrink[k] * shrink[k])
 
 
 @inline
@@ -183,7 +178,7 @@ def pooling_share(block: Block) -> Value:
 @inline
 def _recall(block: Block, old: Array, first: int, units: int, row: int, x: int) -> None:
     """Read the last stage's units, from plane `first` on, here and at the neighbours."""
-    flat, width, inputs, share = block.state, old.shape[2], block.signals[units:], pooling_share(block)
+    flat, width, inputs, share = block.state, old.shape[2], block.inputs, pooling_share(block)
     for unit in range(units):
         inputs[MEMORY + unit] = load(old, (row, first + unit, x))
     for k in range(8):
@@ -200,13 +195,13 @@ def _recall(block: Block, old: Array, first: int, units: int, row: int, x: int) 
 @inline
 def describe(block: Block, stage: Stage, bounds: Bounds, old: Array, data: Array, ring: int, row: int, x: int) -> None:
     """Fill the network's inputs for one ring."""
-    units, (z, y) = stage.first.shape[1], divmod(row, bounds.height)
+    units, (z, y) = stage.units, divmod(row, bounds.height)
     for k in range(8):
         far_row, column, block.present[k] = neighbour(bounds, z, y, x, stage.offsets[ring, k])
         block.places[k] = far_row * old.shape[1] * old.shape[2] + column
-    for index in range(units + DISTANCES + 8, units + CONSTANT):
-        block.signals[index] = splat(0, block.present[0])
-    block.signals[units + CONSTANT] = splat(1, block.present[0])
+    for index in range(DISTANCES + 8, CONSTANT):
+        block.inputs[index] = splat(0, block.present[0])
+    block.inputs[CONSTANT] = splat(1, block.present[0])
     for which in range(1 + (stage.streams[1].channels > 0)):
         stream, first = stage.streams[which], which * stage.streams[0].channels
         vectors = block.vectors[first : first + stream.channels]
@@ -219,9 +214,7 @@ def describe(block: Block, stage: Stage, bounds: Bounds, old: Array, data: Array
 def weigh(block: Block, stage: Stage, ring: int) -> None:
     """Turn the units into weights by a softmax, in which the vertex itself scores 0, and a gain from -1 to 3."""
     outputs, total = block.outputs, splat(1, block.present[0])
-    for o in range(OUTPUTS):
-        outputs[o] = splat(0, total)
-    multiply(outputs, block.second, OUTPUTS, 1, block.signals[: len(stage.second)])
+    apply(stage.second, block.signals[: stage.units + SKIPPED], block.modes, outputs)
     for o in range(GAIN):
         outputs[o] = exp(minimum(outputs[o], LARGEST_EXPONENT))
     for k in range(8):
@@ -254,20 +247,29 @@ def _average(
 
 
 @inline
+def _fetch_ahead(block: Block, new: Array, row: int, x: int) -> None:
+    """Ask for a share of the rows that the next row reaches first. Its many short runs are hard to foresee."""
+    _, planes, width = new.shape
+    lanes, target, ahead = lane_count(new), flattened(new), planes * (width + x)
+    for plane in range(planes):
+        prefetch(target, row * planes * width + ahead + plane * lanes)
+        prefetch(block.state, block.places[6] - x + ahead + plane * lanes)
+
+
+@inline
 def advance(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data: Array, stencil: Array) -> None:
     """Write the next state. If `stencil` has rows, write the neighbours' weights there, after the vertex's own."""
-    block, units, rings = carve(job.scratch, stage, old), stage.first.shape[1], len(stage.offsets)
+    block, units, rings = carve(job.scratch, stage, old), stage.units, len(stage.offsets)
     hidden = block.signals[:units]
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         for x in range(left, right, lane_count(old)):
             inside = load(bounds.inside, row * old.shape[2] + x)
-            share, own = inside * (1 / rings), inside
+            share, own = inside / rings, inside
             for ring in range(rings):
                 describe(block, stage, bounds, old, data, ring, row, x)
-                for unit in range(units):
-                    hidden[unit] = splat(0, inside)
-                multiply(hidden, block.first, units, 1, block.signals[units:])
+                _fetch_ahead(block, new, row, x)
+                apply(stage.first, block.inputs, block.modes, hidden)
                 for unit in range(units):
                     hidden[unit] = maximum(hidden[unit], 0) * inside
                     store(new, (row, stage.memory + ring * units + unit, x), hidden[unit])
@@ -280,22 +282,28 @@ def advance(job: Job, stage: Stage, bounds: Bounds, old: Array, new: Array, data
                         own -= share * block.outputs[k]
             if len(stencil):
                 store(stencil, (row, 0, x), maximum(own, 0))
+            _sharpen(block_at(new, row, x), stage.streams[0], stage.sharpness, stage.labels)
 
 
 @inline
 def sharpen(job: Job, stream: Stream, state: Array, sharpness: float, labels: int) -> None:
-    """Push the estimate towards one class or unit length. A class with no support stays at zero and changes no other."""
+    """Prepare the first state, as `advance` does the later ones."""
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         for x in range(left, right, lane_count(state)):
-            planes = block_at(state, row, x)
-            total = splat(1, planes[0])
-            for c in range(stream.channels):
-                value = planes[stream.estimate + c] * sharpness
-                if labels:
-                    value = expm1(minimum(maximum(value, 0), 2 * LARGEST_EXPONENT - 5))
-                total += value if labels else value * value
-                planes[stream.sharpened + c] = value
-            factor = 1 / (total if labels else sqrt(total))
-            for c in range(stream.channels):
-                planes[stream.sharpened + c] *= factor
+            _sharpen(block_at(state, row, x), stream, sharpness, labels)
+
+
+@inline
+def _sharpen(planes: Value, stream: Stream, sharpness: float, labels: int) -> None:
+    """Push the estimate towards one class or unit length. A class with no support stays at zero and changes no other."""
+    total = splat(1, planes[0])
+    for c in range(stream.channels):
+        value = planes[np.uintp(stream.estimate + c)] * sharpness
+        if labels:
+            value = expm1(minimum(maximum(value, 0), 2 * LARGEST_EXPONENT - 5))
+        total += value if labels else value * value
+        planes[np.uintp(stream.sharpened + c)] = value
+    factor = 1 / (total if labels else sqrt(total))
+    for c in range(stream.channels):
+        planes[np.uintp(stream.sharpened + c)] *= factor

@@ -12,12 +12,14 @@ from quiverflow.checks import Array
 from . import guide as guides
 from .evidence import LOWEST, REFERENCE_TEMPERATURE, datum, in_units, informed, stored_values
 from .grid import Grid
+from .regions import is_tidy
 from .settings import Sample
 from .statistics import moments, summarise
 
 # By the number of axes: the odd number of windows along each, and their length.
 _WINDOWS = {1: (15, 2048), 2: (5, 56), 3: (3, 26)}
 _DECIDED = 0.125
+_EVEN = 0.15  # Scores whose gaps vary by less than this are a label map.
 
 
 def sample_windows(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
@@ -116,5 +118,6 @@ def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> di
         "spread": spread,
         "noise": float(noises[0]) + (0.1 if labels else 0.003),
         "statistics": (*shared, *own),
+        "tidy": labels and not projection.size and float(shared[-1]) < _EVEN and is_tidy(samples),
         "guide_projection": projection,
     }

@@ -1,0 +1,74 @@
+"""From the flow's last point to probabilities or directions, without harm to what the input had right."""
+
+import math
+
+import numpy as np
+
+from quiverflow.checks import Array
+from quiverflow.native.compile import inline
+from quiverflow.native.functions import exp
+from quiverflow.native.lanes import Value, maximum, minimum, splat, where
+from quiverflow.native.layout import Layout
+from quiverflow.native.memory import block_at, lane_count, load
+from quiverflow.native.passes import Job, bind, piece
+from quiverflow.native.sweep import sweep
+
+from .evidence import LOWEST
+from .predictor import read_out
+from .settings import Settings
+
+
+def directions(point: Array, values: Array, trust: Array, settings: Settings) -> Array:
+    """Stored vectors along the result. Below a strength of 1, they move from the input in a straight line."""
+    if (share := settings.strength) >= 1:
+        return point
+    return share * _unit(point) + (1 - share) * _unit(values) * (trust == 1)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / np.sqrt(np.einsum("rcx,rcx->rx", vectors, vectors) + 1e-30)[:, None]
+
+
+def probabilities(
+    layout: Layout, point: Array, outputs: Array, values: Array, trust: Array, fixed: Array | bool, settings: Settings
+) -> Array:
+    """Turn the stored `point` into probabilities in place, using up `values`. `fixed` vertices keep their input."""
+    _, factor, kept = read_out(outputs)
+    # Neighbours of a smooth input share their errors, so their agreement is no reason to be much surer than it was.
+    least = 0.02 + 0.25 * math.exp(-20 * max(settings.noise - 0.1, 0))
+    share = np.where(fixed, 0, np.full_like(factor, min(settings.strength, 1.0)))
+    choices = np.concatenate([factor, np.maximum(kept, least) * (trust == 1), share, trust > 0], axis=1)
+    sweep(layout, [bind(_mix, np.float32, point, values, choices, np.float32(min(settings.scale, 1e30)), cost=0.5)])
+    return point
+
+
+@inline
+def _power(x: Value) -> Value:
+    return where(x > -60, exp(x), 0)
+
+
+@inline
+def _mix(job: Job, point: Array, values: Array, choices: Array, scale: float) -> None:
+    """Keep some of the input, which bounds the harm to the log loss, but never enough to change the label."""
+    for index in range(job.start, job.stop):
+        row, left, right = piece(job, index)
+        for x in range(left, right, lane_count(point)):
+            refined, given = block_at(point, row, x), block_at(values, row, x)
+            top = refined[0]
+            for c in range(len(refined)):
+                top = maximum(top, refined[c])
+            factor = load(choices, (row, 0, x))
+            refined_sum = given_sum = winner = splat(0, top)
+            for c in range(len(refined)):
+                given[c] = where(given[c] > LOWEST, _power(given[c] * scale), 0)
+                winner = where(refined[c] < top, winner, maximum(winner, given[c]))
+                refined[c] = _power((refined[c] - top) * factor)
+                refined_sum, given_sum = refined_sum + refined[c], given_sum + given[c]
+            refined_unit, given_unit, most = 1 / refined_sum, 1 / given_sum, splat(1, top)
+            for c in range(len(refined)):
+                lead, lag = (1 - refined[c]) * refined_unit, (given[c] - winner) * given_unit
+                most = where(lag > 0, minimum(most, 0.9 * lead / (lead + maximum(lag, 1e-30))), most)
+            moved = load(choices, (row, 2, x)) * (1 - minimum(load(choices, (row, 1, x)), most))
+            inside = load(choices, (row, 3, x))
+            for c in range(len(refined)):
+                refined[c] = (refined[c] * (moved * refined_unit) + given[c] * ((1 - moved) * given_unit)) * inside
