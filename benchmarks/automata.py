@@ -6,11 +6,11 @@ python benchmarks/automata.py [batches] [short] [learning]
 import argparse
 import string
 import time
-import timeit
 import warnings
 
 import numpy as np
 from scipy.stats import unitary_group
+from timing import seconds
 
 import quiverflow as qf
 
@@ -43,20 +43,16 @@ def random_machine(kind, states, alphabet, rng):
     return lambda: qf.automata.MeasureMany(matrices, 0, range(accept, states), range(halt, accept), end=end), many
 
 
-def seconds(function, number=1, repeat=5):
-    return min(timeit.repeat(function, number=number, repeat=repeat)) / number
-
-
 def compare_batch(kind, states, alphabet, rng):
     build, loop = random_machine(kind, states, alphabet, rng)
     words = ["".join(rng.choice(list(alphabet), size)) for size in rng.integers(80, 121, 2000)]
     machine, symbols = build(), sum(map(len, words))
     np.testing.assert_allclose(machine.probabilities(words)[:50], [loop(word) for word in words[:50]], atol=1e-10)
     # The loop's time is linear in the number of symbols, so a tenth of the words is enough.
-    plain = seconds(lambda: [loop(word) for word in words[:200]], repeat=3) * symbols / sum(map(len, words[:200]))
+    plain = seconds(lambda: [loop(word) for word in words[:200]]) * symbols / sum(map(len, words[:200]))
     fresh = [build() for _ in range(3)]
-    first = seconds(lambda: fresh.pop().probabilities(words), repeat=3)
-    later = seconds(lambda: machine.probabilities(words))
+    first = seconds(lambda: fresh.pop().probabilities(words))
+    later = seconds(lambda: machine.probabilities(words), 5)
     rates = f"{symbols / plain:9.1e} {symbols / later:10.1e}"
     print(f"{kind:5} {states:6} {len(alphabet):8} {rates} {plain / later:7.1f}x {plain / first:10.1f}x")
 
@@ -73,7 +69,7 @@ def batches(rng):
 def compare_word(kind, states, word, rng):
     build, loop = random_machine(kind, states, "ab", rng)
     machine = build()
-    plain, ours = seconds(lambda: loop(word), 200), seconds(lambda: machine.probability(word), 200)
+    plain, ours = seconds(lambda: loop(word), 1000), seconds(lambda: machine.probability(word), 1000)
     print(f"{kind:5} {states:6} {len(word):7} {1e6 * plain:7.1f} {1e6 * ours:10.1f} {plain / ours:6.1f}x")
 
 

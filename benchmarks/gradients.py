@@ -6,14 +6,11 @@ Autograd is run eagerly and with each step compiled, and the faster counts. `--a
 growth of the resident set, on Linux.
 """
 
-import os
-import re
 import sys
 from functools import partial
 from math import factorial
-from pathlib import Path
 
-from timing import header, keep_to_cores, random_costs, ratio, row, seconds
+from timing import header, keep_to_cores, megabytes, random_costs, ratio, row, seconds
 
 keep_to_cores(1)
 
@@ -60,32 +57,12 @@ def autograd_flow(costs, weights, compiled):
     return run
 
 
-def resident(name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
 def measure(flow, inputs):
     """Seconds and megabytes for a forward and a backward pass."""
     gradient = torch.ones_like(inputs[0]).cumsum(-1)
     both = lambda: torch.autograd.grad(flow(), inputs, gradient)  # noqa: E731
     both()
-    time = seconds(both, 5)
-    reading, writing = os.pipe()
-    if not os.fork():  # A new process reuses none of the memory that this one has freed.
-        os.write(writing, str(peak_growth(both)).encode())
-        os._exit(0)
-    os.wait()
-    return time, float(os.read(reading, 64))
-
-
-def peak_growth(function):
-    import ctypes
-
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS")
-    function()
-    return resident("VmHWM") - before
+    return seconds(both, 5), megabytes(both)
 
 
 if __name__ == "__main__":

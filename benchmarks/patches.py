@@ -4,13 +4,14 @@ taskset -c 0 python benchmarks/patches.py [accuracy] [speed]
 """
 
 import sys
-import timeit
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.optimize import minimize_scalar
 from skimage import data
 from skimage.restoration import denoise_nl_means, denoise_tv_chambolle
+from timing import seconds
 
 import quiverflow as qf
 
@@ -61,15 +62,12 @@ def accuracy():
         print(f"{name:26}", np.mean(scores, 0).round(2), np.round(margins, 1), flush=True)
 
 
-def seconds(function, *arguments):
-    return min(timeit.repeat(lambda: function(*arguments), number=1, repeat=5))
-
-
 def speed():
     print(f"Milliseconds: ours, {', '.join(PEERS)}")
     for clean in data.camera()[::4, ::4], data.camera(), data.astronaut(), np.tile(data.camera(), (2, 3)):
         noisy = np.random.default_rng(0).normal(clean / 255, 0.1).astype(np.float32)
-        times = [seconds(qf.smooth_patches, noisy), *(seconds(peer, noisy, 0.1, 0.8) for peer in PEERS.values())]
+        calls = partial(qf.smooth_patches, noisy), *(partial(peer, noisy, 0.1, 0.8) for peer in PEERS.values())
+        times = [seconds(call, 5) for call in calls]
         print(f"{noisy.shape!s:16}", np.round(1000 * np.array(times), 1), flush=True)
 
 

@@ -7,12 +7,13 @@ than the first one. Every model takes its turn in each round, and the ratio is t
 """
 
 import argparse
-import time
 from itertools import pairwise
+from timeit import timeit
 
 import numpy as np
 import torch
 from sklearn.datasets import load_digits
+from timing import seconds
 from torch import nn
 
 import quiverflow as qf
@@ -21,15 +22,10 @@ from quiverflow.quivers import Quiver, Representation
 GEOMETRIES = ["compact", "euclidean", "hyperbolic", "learned"]
 
 
-def seconds(function, repeats):
-    start = time.perf_counter()
-    for _ in range(repeats):
-        function()
-    return (time.perf_counter() - start) / repeats
-
-
 def compare(functions, rounds=9, repeats=15):
-    times = np.array([[seconds(function, repeats) for function in functions.values()] for _ in range(rounds)])
+    times = np.array(
+        [[timeit(function, number=repeats) / repeats for function in functions.values()] for _ in range(rounds)]
+    )
     for name, time_taken, ratio in zip(functions, np.median(times, 0), np.median(times / times[:, :1], 0), strict=True):
         print(f"  {name:24} {1e6 * time_taken:8.0f} µs {ratio:6.2f}x")
 
@@ -41,7 +37,8 @@ def stepper(model, optimizer, inputs, labels):
         nn.functional.cross_entropy(model(inputs[batch]), labels[batch]).backward()
         optimizer.step()
 
-    seconds(step, 200)
+    for _ in range(200):
+        step()
     return step
 
 
@@ -74,7 +71,7 @@ def doubled_chain(length):
     step = stepper(network, qf.nn.KahlerSGD(network, lr=1e-3), inputs, torch.randint(8, (128,)))
     metric, vector = point.kahler_metric(), point.coordinates
     tasks = {"gram": point.gram, "g v": lambda: metric @ vector, "g⁻¹ v": lambda: metric.inverse @ vector, "step": step}
-    cells = [f"{name} {1e3 * min(seconds(task, 1) for _ in range(5)):.1f} ms" for name, task in tasks.items()]
+    cells = [f"{name} {1e3 * seconds(task, 5):.1f} ms" for name, task in tasks.items()]
     print(f"  2^{length} paths, {len(quiver.arrows)} arrows: {', '.join(cells)}")
 
 

@@ -7,7 +7,6 @@ truth on seed 0. Errors are means over seeds 1 to 3, and times are for seed 1 wi
 """
 
 import argparse
-import timeit
 import warnings
 from itertools import product
 
@@ -17,6 +16,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from skimage import data
 from skimage.segmentation import random_walker
+from timing import seconds
 
 import quiverflow as qf
 
@@ -103,10 +103,6 @@ def matched_error(labels, truth):
     return 100 * (1 - counts[linear_sum_assignment(counts, maximize=True)].sum() / truth.size)
 
 
-def milliseconds(function):
-    return 1e3 * min(timeit.repeat(function, number=1, repeat=3))
-
-
 def measure(make):
     (image, truth, seeds), *tests = (make(np.random.default_rng(seed)) for seed in range(4))
     grid = product((10, 40, 130, 400, 1300, 4000), (0, 0.7, 1.5, 2.5))
@@ -119,8 +115,8 @@ def measure(make):
     results = [[method(image, seeds) - 1 for image, _, seeds in tests] for method in methods]
     errors = [np.mean([error(labels, test[1]) for labels, test in zip(row, tests, strict=True)]) for row in results]
     image, truth, seeds = tests[0]
-    ours = milliseconds(lambda: methods[0](image, seeds))
-    theirs = min(milliseconds(lambda mode=mode: walker(image, seeds, *best, mode)) for mode in ("bf", "cg_j"))
+    ours = 1e3 * seconds(lambda: methods[0](image, seeds))
+    theirs = min(1e3 * seconds(lambda mode=mode: walker(image, seeds, *best, mode)) for mode in ("bf", "cg_j"))
     print(f"| {make.__name__} |", *(f"{each:.2f}% |" for each in errors), f"{ours:.0f} ms | {theirs:.0f} ms |")
     return image, seeds, results[0][0], results[1][0], truth
 

@@ -1,7 +1,10 @@
-"""What the benchmarks share: clocks, random costs and Markdown tables."""
+"""What the benchmarks share: clocks, memory, random costs and Markdown tables."""
 
+import ctypes
 import os
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +22,20 @@ def seconds(function, repeats=3, patience=2.0):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def resident(name):
+    """Megabytes of this process, on Linux: "VmRSS" now, or "VmHWM" at the peak."""
+    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def megabytes(function):
+    """How far the resident set grows during a call, on Linux."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS")
+    function()
+    return resident("VmHWM") - before
 
 
 def random_costs(leading, shape, is_complex=False, dtype="f4"):

@@ -76,7 +76,7 @@ def blurred_scores(canvas, classes):
 
 
 def network_scores(canvas, classes):
-    """Scores at a coarse stride, with misplaced borders, objects half recognised, and classes that resemble each other."""
+    """Scores at a coarse stride, with misplaced borders, objects half recognised, and classes that look alike."""
     regions, stride = canvas.regions(canvas.scale(25, 110), thin=0.5), canvas.scale(3, 16) * min(canvas.zoom, 1)
     truth = paint(canvas, regions, classes)
     seen = canvas.displace(regions, canvas.uniform(0, 0.35) * stride, stride * canvas.uniform(0.6, 1.5))

@@ -31,7 +31,7 @@ def log_loss(case, probabilities):
 
 
 def measure(case):
-    """Four errors: default, high, and high with a linear filter and with nothing in place of the flow. Then log losses."""
+    """The errors of default, of high, and of high with a linear filter or nothing for the flow. Then log losses."""
     results = [suite.solve(case, effort) for effort in ("default", "high")]
     for substitute in linear_filter, lambda *_: None:
         with mock.patch.object(finish, "flow", substitute):

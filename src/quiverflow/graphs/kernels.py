@@ -182,7 +182,7 @@ def scale_gradient(job: Job, source: Array, cotangent: Array, gradient: Array) -
 
 @inline
 def vertices_first(job: Job, source: Array, target: Array) -> None:
-    """Put the planes of each vertex side by side, so that an edge reads whole cache lines. The CPU can work in place."""
+    """Put the planes of each vertex side by side, so that an edge reads whole cache lines. The CPU works in place."""
     lanes, (_, planes, width) = lane_count(source), source.shape
     tile, block, flat = job.scratch, job.scratch[(planes + lanes) * lanes :], flattened(target)
     for index in range(job.start, job.stop):

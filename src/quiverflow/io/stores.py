@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import product, zip_longest
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,8 @@ class _MappedFile(FileArray):
         return da.from_array(self, _CHUNK_BYTES, name=False, fancy=False, meta=meta)
 
     def __getitem__(self, window: tuple[slice | int, ...]) -> Array:
-        picks = [range(length)[side] for length, side in zip_longest(self.shape, window, fillvalue=slice(None))]
+        sides = *window, *[slice(None)] * (self.ndim - len(window))
+        picks = [range(length)[side] for length, side in zip(self.shape, sides, strict=True)]
         starts = [pick.start if isinstance(pick, range) else pick for pick in picks]
         kept = [(pick, stride) for pick, stride in zip(picks, self.strides, strict=True) if isinstance(pick, range)]
         out = np.empty([len(pick) for pick, _ in kept], self.dtype)

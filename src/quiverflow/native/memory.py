@@ -33,7 +33,8 @@ def address(array: Any) -> int:
     if not isinstance(array, np.ndarray):
         return array.data.ptr
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # three times as quick as `array.ctypes`
+        # Three times as quick as `array.ctypes`, but only for arrays that are writable and not empty.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return array.ctypes.data
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from quiverflow.flows.adjoint import Tape
+from quiverflow.graphs.base import Spares
 from quiverflow.graphs.pullback import Pullback
 from quiverflow.native.memory import vector_width
 from quiverflow.native.passes import bind
@@ -50,7 +51,8 @@ class _Flow(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         layout = ctx.tape.layout
-        spares, cotangent = defaultdict(layout.zeros), layout.zeros()
+        spares: Spares = defaultdict(layout.zeros)
+        cotangent = layout.zeros()
         cotangent[:] = gradients[0].numpy()
         pullback = Pullback(ctx.tape.graph, layout, spares, gradients=True)
         ctx.tape.reverse(cotangent, pullback, spares, rate=False)
@@ -143,7 +145,7 @@ class TensorEdges(Edges):
 
 
 class _Power(torch.autograd.Function):
-    """A power of a small sparse matrix. Setting up the engine's passes for every hop would take longer than SciPy does."""
+    """A power of a small sparse matrix. SciPy is done before the engine has set up a pass for every hop."""
 
     @staticmethod
     def forward(ctx: Any, weights: torch.Tensor, values: torch.Tensor, matrix: Any, hops: int) -> torch.Tensor:

@@ -47,7 +47,7 @@ from quiverflow.tasks.automatic.stage import (
 
 
 class Gradients(NamedTuple):
-    """By the arrays of one stage. `old` is flat, with `lead` elements before the first vertex and as many after the last.
+    """By the arrays of one stage. `old` is flat, with `lead` spare elements at each end.
 
     The rows of `first` are padded to whole registers, and `log_gains` is by the logarithms of the gains.
     """

@@ -90,7 +90,7 @@ class Options:
     """The arguments that say how hard to smooth, and where."""
 
     strength: float
-    effort: str
+    effort: Literal["default", "high"]
     settings: Any
     model: Any
     device: Device = CPU

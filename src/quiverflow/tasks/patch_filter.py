@@ -84,7 +84,8 @@ def _patch_noise(planes: Array, size: int, blurs: Sequence[float]) -> Array:
 
     def fill(place: tuple[int, slice, slice]) -> None:
         target = noise[place]
-        tile = padded[place[0], *(slice(span.start, span.stop + margin + size - stride) for span in place[1:])]
+        rows, columns = (slice(span.start, span.stop + margin + size - stride) for span in place[1:])
+        tile = padded[place[0], rows, columns]
         found = _tile_noise(tile, noise_spectrum(size, blurs[place[0]]), stride)
         target[:] = found[margin:, margin:][: len(target), : target.shape[1]]
 

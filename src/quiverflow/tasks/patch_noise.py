@@ -67,7 +67,7 @@ class PatchSample:
         self._shape = height, width = min(_SIDE, image.shape[1]), min(_SIDE, image.shape[2])
         whole = np.ones((image.shape[1] - height + 1, image.shape[2] - width + 1), bool)
         if mask is not None:
-            whole = sliding_window_view(sliding_window_view(mask, height, axis=0).all(-1), width, axis=1).all(-1)
+            whole &= sliding_window_view(sliding_window_view(mask, height, axis=0).all(-1), width, axis=1).all(-1)
         if not whole.any():
             raise ValueError(f"mask holds no whole {height}×{width} patch to measure the noise in. Pass noise=.")
         stride = max(2, math.ceil(math.sqrt(np.count_nonzero(whole) / _MOST_PATCHES)))

@@ -9,7 +9,9 @@ from quiverflow.tasks.arguments import Domain
 from quiverflow.tasks.colours import cluster
 from quiverflow.tasks.fields import smooth_directions
 
-P = dict(shades=4, colour=3.0, geo=3.0, floor=0.1, power=2, flat=0.05, denoise=1.0, guide=1)
+_SHADES = 8  # that stand for the colours of one class
+_FLAT = 0.05  # A step through a flat region is as long as this change of colour.
+_POWER = 1.5  # on changes of colour, so that a sharp edge counts for more than a slope
 
 
 def scribble_logits(image: Array, seeds: Array, count: int, mask: Array | None, domain: Domain) -> Array:
@@ -20,16 +22,17 @@ def scribble_logits(image: Array, seeds: Array, count: int, mask: Array | None, 
     misfits, distances = np.full((2, count, len(colours)), np.inf, np.float32)
     for number, own in enumerate(members):
         if len(own):
-            shades = cluster(colours[own[:: 1 + len(own) // 512]].astype(float), P["shades"], tries=1).astype(
-                np.float32
-            )
+            some = colours[own[:: 1 + len(own) // 512]].astype(float)
+            shades = cluster(some, _SHADES, tries=1).astype(np.float32)
             misfits[number] = ((shades**2).sum(1)[:, None] - 2 * shades @ colours.T).min(0)
             distances[number] = dijkstra(paths, directed=True, indices=own, min_only=True)
     misfits = np.maximum(misfits + np.einsum("ij,ij->i", colours, colours), 0)
-    variance = np.mean(np.concatenate([misfits[number, own] for number, own in enumerate(members)])) + P["floor"] ** 2
-    logits = -P["colour"] * np.log1p(misfits / variance) / 2 - P["geo"] * np.log(
-        np.minimum(distances, 1e12) + 1e-3 * paths.data.mean()
-    )
+    variance = np.mean(np.concatenate([misfits[number, own] for number, own in enumerate(members)])) + 0.01
+    # Colour counts for less where the scribbles of different classes look alike.
+    rivals = np.concatenate([np.delete(misfits[:, own], number, 0).min(0) for number, own in enumerate(members)])
+    apart = np.sqrt(np.minimum(rivals, 1)).mean()
+    logits = -3.5 * apart / (apart + 0.12) * np.log1p(misfits / variance)
+    logits -= 3 * np.log(np.minimum(distances, 1e12) + 1e-3 * paths.data.mean())
     return np.maximum(logits, -1e3).T.reshape(*seeds.shape, count)
 
 
@@ -42,7 +45,7 @@ def _denoised(image: Array, mask: Array | None, domain: Domain) -> Array:
     height = np.full((*image.shape[:-1], 1), 4, np.float32)
     seen = np.concatenate([standard, height], -1)
     vectors = smooth_directions(
-        seen, mask=mask, channel_axis=seen.ndim - 1, spacing=domain.spacing, graph=domain.graph, strength=P["denoise"]
+        seen, mask=mask, channel_axis=seen.ndim - 1, spacing=domain.spacing, graph=domain.graph
     ).vectors
     return vectors[..., :-1] * (height / np.maximum(vectors[..., -1:], 1e-3))
 
@@ -60,7 +63,7 @@ def _path_lengths(colours: Array, mask: Array | None, domain: Domain) -> sparse.
         steps = np.repeat(np.divide(spacing, min(spacing)), [len(end) for end, _ in ends])
     change = colours.take(first, 0) - colours.take(second, 0)
     change = np.sqrt(np.einsum("ij,ij->i", change, change))
-    lengths = change ** P["power"] + steps * P["flat"] ** P["power"]
+    lengths = change**_POWER + steps * _FLAT**_POWER
     if mask is not None:
         keep = mask.ravel()[first] & mask.ravel()[second]
         first, second, lengths = first[keep], second[keep], lengths[keep]

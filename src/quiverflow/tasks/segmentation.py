@@ -101,7 +101,7 @@ def _found_colours(domain: Domain, sample: Sample, n_classes: Any) -> Any:
 
 
 def _from_seeds(domain: Domain, sample: Sample, seeds: Any, unknown: Any, options: Options) -> LabelResult:
-    from quiverflow.tasks.scribbles import P, scribble_logits
+    from quiverflow.tasks.scribbles import scribble_logits
 
     image, _, mask = sample
     seeds, visible = read_plane(seeds, "seeds", domain)
@@ -129,7 +129,7 @@ def _from_seeds(domain: Domain, sample: Sample, seeds: Any, unknown: Any, option
             image[item], numbers[item], len(classes), None if mask is None else mask[item], domain
         )
     task = Scores("logits", len(classes), False, logits.dtype)
-    (found, probabilities), chosen = solve(task, domain, Sample(logits, image if P["guide"] else None, mask), options)
+    (found, probabilities), chosen = solve(task, domain, Sample(logits, image, mask), options)
     found = domain.arrange(found)
     domain.arrange(probabilities)[known] = np.eye(len(classes))[numbers[known]]
     labels = np.where(known | (found < 0), seeds, classes[found])

@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
 
 
 def datum(values: Any, trust: Any, temperature: Any, spread: float) -> Any:
-    """Scores as numbers from 0 up to about 1. A low temperature favours the best class; a high one keeps them linear."""
+    """Scores as numbers from 0 up to about 1. A low temperature favours the best class; a high one is linear."""
     xp = array_namespace(values)
     powers = xp.exp(values / temperature)
     return (powers - xp.min(powers, axis=1, keepdims=True)) * (trust / (1 - xp.exp(-spread / temperature)))
@@ -57,7 +57,7 @@ def centred(scores: Array, axis: int) -> Array:
 
 
 def stored_values(grid: Grid, sample: Sample, labels: bool, unit: float = 1.0) -> Array:
-    """The values, with zeros outside the mask. Scores lose their maximum, and a field its `unit`, before any rounding."""
+    """The values, with zeros outside the mask. Scores lose their maximum, and a field its `unit`, before rounding."""
     values = sample.values if sample.mask is None else np.where(sample.mask[..., None], sample.values, 0)
     if not labels:
         return grid.pack(values if unit == 1 else values / values.dtype.type(unit))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def grid_links(steps: tuple[float, ...], holes: Array, inside: Array, guide: Array | None) -> sparse.csr_array:
-    """The lengths of the links from each hole to its neighbours along the axes. A change in the guide lengthens them."""
+    """The lengths of the links from each hole to its neighbours along the axes. An edge in the guide adds to them."""
     from scipy import sparse
 
     places, parts = np.flatnonzero(holes), []

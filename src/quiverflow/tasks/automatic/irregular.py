@@ -54,16 +54,14 @@ def survey(sample: Sample, graph: Graph, labels: bool) -> dict[str, Any]:
     """The fields of `Settings` that describe the input."""
     sample = sample if len(members(sample, graph)) else Sample(np.zeros(sample.values.shape))
     values, edges = _values(sample, graph, labels), edges_of(sample, graph)
-    known = values.any(0)
+    known = np.asarray(values.any(0))
     scale, spread, sizes = (score_scales if labels else field_scales)([values[None]])
     values = _in_units(values, scale, labels)
     if labels:
         values = datum(values[None], known, np.float32(REFERENCE_TEMPERATURE), spread)[0]
     others = edges.heads != edges.at_tails(np.arange(len(known)))
-    weights, lengths = (
-        edges.weights * others * edges.at_tails(known) * edges.at_heads(known),
-        np.sqrt(edges.distances(values)),
-    )
+    weights = edges.weights * others * edges.at_tails(known) * edges.at_heads(known)
+    lengths = np.sqrt(edges.distances(values))
     weights = weights.astype(np.float64) / max(weights.sum(), 1e-30)
     noise = weights @ lengths + (0.1 if labels else 0.003)
     typical, degree = weights @ np.log(lengths / noise + 0.02), 1 / edges.row_sums(edges.weights**2).mean()
@@ -87,7 +85,7 @@ def prepare(sample: Sample, graph: Graph, settings: Settings) -> tuple[Edges, Ar
     """The edges, the values with their holes filled, and the trust in each vertex."""
     labels, edges = settings.kind == "labels", edges_of(sample, graph)
     values = _in_units(_values(sample, graph, labels), settings.scale, labels)
-    if (holes := ~values.any(0)).any():
+    if (holes := ~np.asarray(values.any(0))).any():
         strongest = edges.at_tails(np.maximum.reduceat(edges.weights, edges.starts))
         lengths = (1 - np.log(edges.weights / strongest, dtype=np.float64)) * edges.at_tails(holes)
         links = edges.graph.pattern.matrix(lengths, len(holes))

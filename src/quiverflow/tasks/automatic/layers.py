@@ -19,7 +19,7 @@ EIGHT = (0,) * 8
 
 
 class Layer(NamedTuple):
-    """A flat matrix between modes, the steps along its two axes, and which groups on each side are directed, as bits."""
+    """A flat matrix between modes, the steps along its two axes, and a bit for each directed group on each side."""
 
     factors: Array
     source_step: int

@@ -17,6 +17,8 @@ from .evidence import LOWEST
 from .predictor import read_out
 from .settings import Settings
 
+_LEAST_KEPT = 0.02
+
 
 def directions(point: Array, values: Array, trust: Array, settings: Settings) -> Array:
     """Stored vectors along the result. Below a strength of 1, they move from the input in a straight line."""
@@ -34,11 +36,12 @@ def probabilities(
 ) -> Array:
     """Turn the stored `point` into probabilities in place, using up `values`. `fixed` vertices keep their input."""
     _, factor, kept = read_out(outputs)
-    # Neighbours of a smooth input share their errors, so their agreement is no reason to be much surer than it was.
-    least = 0.02 + 0.25 * math.exp(-20 * max(settings.noise - 0.1, 0))
+    # Neighbours of a smooth input share their errors, so averaging them tells little about how sure to be.
+    smoothness = math.exp(-((25 * max(settings.noise - 0.1, 0)) ** 2))
     share = np.where(fixed, 0, np.full_like(factor, min(settings.strength, 1.0)))
-    choices = np.concatenate([factor, np.maximum(kept, least) * (trust == 1), share, trust > 0], axis=1)
-    sweep(layout, [bind(_mix, np.float32, point, values, choices, np.float32(min(settings.scale, 1e30)), cost=0.5)])
+    choices = np.concatenate([factor, np.maximum(kept, _LEAST_KEPT), share, trust], axis=1)
+    constants = np.float32(min(settings.scale, 1e30)), np.float32(smoothness)
+    sweep(layout, [bind(_mix, np.float32, point, values, choices, *constants, cost=0.5)])
     return point
 
 
@@ -48,8 +51,11 @@ def _power(x: Value) -> Value:
 
 
 @inline
-def _mix(job: Job, point: Array, values: Array, choices: Array, scale: float) -> None:
-    """Keep some of the input, which bounds the harm to the log loss, but never enough to change the label."""
+def _mix(job: Job, point: Array, values: Array, choices: Array, scale: float, smoothness: float) -> None:
+    """Keep some of the input, which bounds the harm to the log loss, but never enough to change the label.
+
+    Of a smooth input, the more is kept the surer it is of the result's label.
+    """
     for index in range(job.start, job.stop):
         row, left, right = piece(job, index)
         for x in range(left, right, lane_count(point)):
@@ -68,7 +74,10 @@ def _mix(job: Job, point: Array, values: Array, choices: Array, scale: float) ->
             for c in range(len(refined)):
                 lead, lag = (1 - refined[c]) * refined_unit, (given[c] - winner) * given_unit
                 most = where(lag > 0, minimum(most, 0.9 * lead / (lead + maximum(lag, 1e-30))), most)
-            moved = load(choices, (row, 2, x)) * (1 - minimum(load(choices, (row, 1, x)), most))
-            inside = load(choices, (row, 3, x))
+            doubt, trust = 1 - refined_unit, load(choices, (row, 3, x))
+            surer = doubt / (doubt + (1 - winner * given_unit) + 1e-3)
+            kept = maximum(load(choices, (row, 1, x)), smoothness * (0.3 + 0.68 * surer))
+            moved = load(choices, (row, 2, x)) * (1 - where(trust < 1, 0, minimum(kept, most)))
+            inside = where(trust > 0, splat(1, top), 0)
             for c in range(len(refined)):
                 refined[c] = (refined[c] * (moved * refined_unit) + given[c] * ((1 - moved) * given_unit)) * inside

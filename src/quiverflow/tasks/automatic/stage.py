@@ -32,7 +32,7 @@ LARGEST_EXPONENT = 40.0
 
 
 class Stream(NamedTuple):
-    """The planes of the scores or field, or of the guide: `estimate` and `sharpened` in the state, the rest in the data."""
+    """The planes of the values or of the guide: `estimate` and `sharpened` in the state, the rest in the data."""
 
     channels: int
     estimate: int
@@ -296,7 +296,7 @@ def sharpen(job: Job, stream: Stream, state: Array, sharpness: float, labels: in
 
 @inline
 def _sharpen(planes: Value, stream: Stream, sharpness: float, labels: int) -> None:
-    """Push the estimate towards one class or unit length. A class with no support stays at zero and changes no other."""
+    """Push the estimate towards one class or unit length. A class with no support stays zero and changes no other."""
     total = splat(1, planes[0])
     for c in range(stream.channels):
         value = planes[np.uintp(stream.estimate + c)] * sharpness

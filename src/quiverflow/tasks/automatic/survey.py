@@ -75,9 +75,9 @@ def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> di
     known = [informed(values) for values in stored]
     votes, projection = sum(int(each.sum()) for each in known), np.empty((0, 0))
     scale, spread, sizes = (score_scales if labels else field_scales)(stored)
-    if labels and samples[0].guide is not None:
-        projection = guides.fit_projection([sample.guide for sample in samples], [sample.mask for sample in samples])
-    totals, energy, mass = 0.0, 0.0, 0.0
+    if labels and (images := [sample.guide for sample in samples if sample.guide is not None]):
+        projection = guides.fit_projection(images, [sample.mask for sample in samples])
+    totals, energy, mass = np.zeros(()), 0.0, 0.0
     for grid, sample, values, voters in zip(grids, samples, stored, known, strict=True):
         in_units(grid, values, voters, scale, labels)
         streams = [values, values[:, :0], values[:, :0]]
@@ -85,7 +85,7 @@ def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> di
             streams[:2] = (
                 datum(values, voters, np.float32(each), spread) for each in (REFERENCE_TEMPERATURE, _DECIDED)
             )
-        if projection.size:
+        if projection.size and sample.guide is not None:
             streams[2] = grid.pack(guides.project(sample.guide, projection, sample.mask))
         ends = np.cumsum([stream.shape[1] for stream in streams])
         planes, present = grid.layout(int(ends[-1])).zeros(), grid.layout(1).zeros()
@@ -94,7 +94,7 @@ def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> di
         totals = totals + moments(grid, planes, tuple(ends), present)
         energy += float(np.einsum("rcx,rcx->r", streams[0], streams[0]).sum(dtype=np.float64))
         mass += float(streams[0].sum(dtype=np.float64)) if labels else 0.0
-    noises, streams = summarise(totals)
+    noises, measured = summarise(totals)
     vertices = sum(
         math.prod(grid.shape) if s.mask is None else int(s.mask.sum()) for grid, s in zip(grids, samples, strict=True)
     )
@@ -103,16 +103,10 @@ def survey(grids: Sequence[Grid], samples: Sequence[Sample], labels: bool) -> di
     shared += [sizes.mean(dtype=np.float64), sizes.std(dtype=np.float64)]
     if labels:
         guided = projection.size > 0
-        own = [
-            math.log(spread),
-            math.log(mass / votes + 0.01),
-            guided,
-            *streams[0, :-3],
-            *streams[1],
-            *streams[2] * guided,
-        ]
+        own = [math.log(spread), math.log(mass / votes + 0.01), guided]
+        own += [*measured[0, :-3], *measured[1], *measured[2] * guided]
     else:
-        own = [math.log(stored[0].shape[1]), *streams[0, :-3]]
+        own = [math.log(stored[0].shape[1]), *measured[0, :-3]]
     return {
         "scale": scale * unit,
         "spread": spread,
