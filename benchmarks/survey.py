@@ -149,7 +149,7 @@ def complex_axes(shape):
 def tensors_float64(shape):
     vectors = noisy_vectors(shape, 3, "f8")
     tensors = vectors[..., None] * vectors[..., None, :]
-    return partial(qf.principal_axes, tensors), total_variation("tensors", tensors)
+    return partial(qf.principal_axes, tensors), total_variation("tensors", tensors.astype("f4"))
 
 
 @feature(IMAGES, "random walker")

@@ -95,7 +95,7 @@ class GraphScene(NamedTuple):
 def new_graph_scene(rng, kind):
     sample, truth, graph = draw_on_graph(rng, kind)
     settings = choose([sample], kind, graph=graph)
-    edges, values, trust = irregular.prepare(sample, graph, settings)
+    edges, values, trust = irregular.prepare(sample, graph, irregular.members(sample, graph), settings)
     return GraphScene(
         settings, TensorEdges(edges), values, trust, truth.T[None].copy(), given(sample, truth, kind).T[None]
     )

@@ -13,18 +13,30 @@ from .networks import Edges
 from .settings import Sample, Settings
 from .survey import field_scales, score_scales
 
+_CACHED = 30_000  # vertices, up to which their order makes no difference to the speed
+
 
 def members(sample: Sample, graph: Graph) -> Array:
     """The numbers of the vertices inside the mask."""
     return np.arange(graph.size) if sample.mask is None else np.flatnonzero(sample.mask)
 
 
-def edges_of(sample: Sample, graph: Graph) -> Edges:
-    """The positive weights between members, with a loop at each, weakened where the guide changes, in rows of sum 1."""
+def ordered_members(sample: Sample, graph: Graph) -> Array:
+    """The same, with neighbours close together, so that many hops on a large graph stay in the cache."""
+    if graph.size <= _CACHED:
+        return members(sample, graph)
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    order = reverse_cuthill_mckee(graph.to_scipy(), symmetric_mode=True)
+    return order if sample.mask is None else order[sample.mask.ravel()[order]]
+
+
+def _edges(sample: Sample, graph: Graph, kept: Array) -> Edges:
+    """The positive weights within `kept`, with loops, weakened where the guide changes, in rows of sum 1."""
     from scipy import sparse
 
-    matrix, kept = graph.to_scipy().maximum(0), members(sample, graph)
-    matrix = matrix if sample.mask is None else matrix[kept][:, kept]
+    matrix = graph.to_scipy().maximum(0)
+    matrix = matrix if np.array_equal(kept, np.arange(graph.size)) else matrix[kept][:, kept]
     strongest = matrix.max(axis=1).toarray().ravel()
     loops = np.where(strongest > 0, strongest * (matrix.diagonal() == 0), 1)
     edges = Edges((matrix + sparse.diags_array(loops, dtype=float)).tocsr().sorted_indices())
@@ -36,9 +48,9 @@ def edges_of(sample: Sample, graph: Graph) -> Edges:
     return edges
 
 
-def _values(sample: Sample, graph: Graph, labels: bool) -> Array:
-    """The members' values, as (channels, members)."""
-    values = sample.values.reshape(graph.size, -1)[members(sample, graph)].T.copy()
+def _values(sample: Sample, graph: Graph, kept: Array, labels: bool) -> Array:
+    """The values at `kept`, as (channels, vertices)."""
+    values = sample.values.reshape(graph.size, -1)[kept].T.copy()
     return centred(values, 0) if labels else values
 
 
@@ -53,7 +65,8 @@ def _in_units(values: Array, scale: float, labels: bool) -> Array:
 def survey(sample: Sample, graph: Graph, labels: bool) -> dict[str, Any]:
     """The fields of `Settings` that describe the input."""
     sample = sample if len(members(sample, graph)) else Sample(np.zeros(sample.values.shape))
-    values, edges = _values(sample, graph, labels), edges_of(sample, graph)
+    kept = members(sample, graph)
+    values, edges = _values(sample, graph, kept, labels), _edges(sample, graph, kept)
     known = np.asarray(values.any(0))
     scale, spread, sizes = (score_scales if labels else field_scales)([values[None]])
     values = _in_units(values, scale, labels)
@@ -81,10 +94,10 @@ def survey(sample: Sample, graph: Graph, labels: bool) -> dict[str, Any]:
     }
 
 
-def prepare(sample: Sample, graph: Graph, settings: Settings) -> tuple[Edges, Array, Array]:
-    """The edges, the values with their holes filled, and the trust in each vertex."""
-    labels, edges = settings.kind == "labels", edges_of(sample, graph)
-    values = _in_units(_values(sample, graph, labels), settings.scale, labels)
+def prepare(sample: Sample, graph: Graph, kept: Array, settings: Settings) -> tuple[Edges, Array, Array]:
+    """The edges within `kept`, the values there with their holes filled, and the trust in each."""
+    labels, edges = settings.kind == "labels", _edges(sample, graph, kept)
+    values = _in_units(_values(sample, graph, kept, labels), settings.scale, labels)
     if (holes := ~np.asarray(values.any(0))).any():
         strongest = edges.at_tails(np.maximum.reduceat(edges.weights, edges.starts))
         lengths = (1 - np.log(edges.weights / strongest, dtype=np.float64)) * edges.at_tails(holes)

@@ -13,6 +13,7 @@ from array_api_compat import array_namespace
 from quiverflow.checks import Array
 from quiverflow.graphs.cascade import Cascade
 from quiverflow.graphs.sparse import SparseGraph
+from quiverflow.native.compile import kernel
 
 from . import finish
 from .evidence import datum
@@ -67,7 +68,9 @@ class Edges:
 
     def distances(self, values: Any) -> Any:
         """For each edge, the squared distance between the values at its ends."""
-        return sum((self.at_tails(channel) - self.at_heads(channel)) ** 2 for channel in values)
+        distances = np.zeros(len(self.heads), values.dtype)
+        _add_distances(np.ascontiguousarray(values.T), self.counts, self.heads, distances)
+        return distances
 
     def cascade(self, weights: Array, hops: int) -> Cascade:
         """The graph with these weights, `hops` times over."""
@@ -84,6 +87,17 @@ class Edges:
         point = layout.pack(start.T)
         finish.flow(graph, point, labels, float(step), FLOW_STEPS)
         return layout.unpack(point)[0].T
+
+
+@kernel
+def _add_distances(values: Array, counts: Array, heads: Array, distances: Array) -> None:
+    edge = 0
+    for tail in range(len(values)):
+        for _ in range(counts[tail]):
+            total, head = distances[edge], np.uintp(heads[edge])
+            for channel in range(values.shape[1]):
+                total += (values[tail, channel] - values[head, channel]) ** 2
+            distances[edge], edge = total, edge + 1
 
 
 @cache

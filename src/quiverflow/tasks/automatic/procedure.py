@@ -77,7 +77,8 @@ def _run_on_grid(grid: Grid, sample: Sample, settings: Settings) -> Array:
 
 
 def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
-    edges, values, trust = irregular.prepare(sample, graph, settings)
+    kept = irregular.ordered_members(sample, graph)
+    edges, values, trust = irregular.prepare(sample, graph, kept, settings)
     point, outputs = networks.predict(networks.shipped(settings.kind), settings, edges, values, trust)
     # No vote reaches these vertices, so nothing that holds for the graph at large may decide them.
     fixed = (edges.counts == 1) | ~values.any(0)
@@ -89,7 +90,7 @@ def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
     else:
         stored = results.directions(point, values, trust, settings)
     result = np.zeros((graph.size, stored.shape[1]), np.float32)
-    result[irregular.members(sample, graph)] = layouts[0].unpack(stored)[0]
+    result[kept] = layouts[0].unpack(stored)[0]
     return result
 
 
