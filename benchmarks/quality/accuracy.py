@@ -25,11 +25,6 @@ def linear_filter(graph, point, labels, step, count):
     point[:] = layout.pack(values)
 
 
-def log_loss(case, probabilities):
-    chosen = np.take_along_axis(probabilities, case.truth[..., None], -1)[case.truth >= 0]
-    return -np.log(np.maximum(chosen, 1e-6)).mean()
-
-
 def measure(case):
     """The errors of default, of high, and of high with a linear filter or nothing for the flow. Then log losses."""
     results = [suite.solve(case, effort) for effort in ("default", "high")]
@@ -39,7 +34,7 @@ def measure(case):
     errors = [case.error(suite.answer(result)) for result in results]
     if isinstance(case, cases.Field):
         return errors
-    return errors + [log_loss(case, each.probabilities) for each in (case, *results[:2])]
+    return errors + [suite.log_loss(case, each.probabilities) for each in (case, *results[:2])]
 
 
 def print_table(header, rows):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cases
 import more_cases
+import numpy as np
 
 import quiverflow as qf
 
@@ -47,3 +48,8 @@ def solve(case, effort="default"):
 
 def answer(result):
     return result.labels if hasattr(result, "labels") else result.vectors
+
+
+def log_loss(case, probabilities):
+    chosen = np.take_along_axis(probabilities, case.truth[..., None], -1)[case.truth >= 0]
+    return -np.log(np.maximum(chosen, 1e-6)).mean()

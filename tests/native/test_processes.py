@@ -100,16 +100,18 @@ def test_a_long_run_shows_progress_at_a_terminal_and_stops_on_ctrl_c():
 
 def flow_once(_=None):
     costs = np.random.default_rng(0).normal(size=(400, 300, 8)).astype("f4")
-    return qf.flow(costs, SHARED_GRAPH, time=9).state
+    refined = qf.refine_labels(costs, kind="costs", guide=costs[..., :3])
+    return np.stack([qf.flow(costs, SHARED_GRAPH, time=9).state, refined.probabilities])
 
 
 SHARED_GRAPH = qf.grid_graph((400, 300))
 
 
 def test_threads_give_the_same_results():
+    expected = flow_once()
     with ThreadPoolExecutor(4) as pool:
         for state in pool.map(flow_once, range(8)):
-            np.testing.assert_array_equal(state, flow_once())
+            np.testing.assert_array_equal(state, expected)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
