@@ -21,6 +21,7 @@ from quiverflow.tasks.automatic.stage import (
     FACING_UNITS,
     FAR,
     GAIN,
+    LARGEST_EXPONENT,
     MEMORY,
     OUTPUTS,
     PASSED,
@@ -261,6 +262,7 @@ def blunt(job: Job, stream: Stream, state: Array, sharpness: float, labels: int,
                 sharp, d_sharp = planes[stream.sharpened + c], d_planes[stream.sharpened + c]
                 if labels:
                     d_estimate = where(sharp > 0, (sharp + (1 - total)) * (d_sharp - along) * sharpness, 0)
+                    d_estimate = where(planes[stream.estimate + c] * sharpness < LARGEST_EXPONENT, d_estimate, 0)
                 else:
                     d_estimate = (d_sharp - along * sharp) * sharpness / sqrt(1 + total)
                 d_planes[stream.estimate + c] += d_estimate

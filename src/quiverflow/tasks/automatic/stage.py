@@ -28,7 +28,7 @@ RAW, SHARPENED, FAR, GAIN, OUTPUTS = 8, 9, 10, 11, 16
 FACING_UNITS, POOLED_FROM, POOLED_TO = 16, 4, 16
 
 SPREAD, STATE_GAIN = 3.0, 1.5
-LARGEST_EXPONENT = 40.0
+LARGEST_EXPONENT = 75.0
 
 
 class Stream(NamedTuple):
@@ -213,13 +213,19 @@ def describe(block: Block, stage: Stage, bounds: Bounds, old: Array, data: Array
 @inline
 def weigh(block: Block, stage: Stage, ring: int) -> None:
     """Turn the units into weights by a softmax, in which the vertex itself scores 0, and a gain from -1 to 3."""
-    outputs, total = block.outputs, splat(1, block.present[0])
+    outputs, guided, top = block.outputs, min(stage.streams[1].channels, 1), splat(0, block.present[0])
     apply(stage.second, block.signals[: stage.units + SKIPPED], block.modes, outputs)
+    for k in range(8):
+        outputs[k] *= block.present[k]
+    outputs[FAR] *= guided
     for o in range(GAIN):
-        outputs[o] = exp(minimum(outputs[o], LARGEST_EXPONENT))
+        top = maximum(top, outputs[o])
+    total = exp(0 - top)
+    for o in range(GAIN):
+        outputs[o] = exp(outputs[o] - top)
     for k in range(8):
         outputs[k] *= block.present[k] * stage.closeness[ring, k]
-    outputs[FAR] *= min(stage.streams[1].channels, 1)
+    outputs[FAR] *= guided
     for o in range(GAIN):
         total += outputs[o]
     share = 1 / total
@@ -301,7 +307,7 @@ def _sharpen(planes: Value, stream: Stream, sharpness: float, labels: int) -> No
     for c in range(stream.channels):
         value = planes[np.uintp(stream.estimate + c)] * sharpness
         if labels:
-            value = expm1(minimum(maximum(value, 0), 2 * LARGEST_EXPONENT - 5))
+            value = expm1(minimum(maximum(value, 0), LARGEST_EXPONENT))
         total += value if labels else value * value
         planes[np.uintp(stream.sharpened + c)] = value
     factor = 1 / (total if labels else sqrt(total))
