@@ -86,3 +86,49 @@ def test_a_column_of_angles_is_replaced(run, cloud):
 def test_a_doubtful_table_is_refused(refuse, text, options, message):
     Path("a.csv").write_text(text)
     assert message in refuse(f"refine a.csv {options} -o out.csv")
+
+
+@pytest.mark.parametrize("first", ["# x", "//X"])
+def test_a_comment_mark_does_not_hide_the_first_coordinate(run, cloud, first):
+    points, _, second = cloud
+    write("a.csv", [first, "y", "a", "b"], *points.T, 1 - second, second)
+    run("refine a.csv -o out.npy --probabilities soft.npy")
+    expected = qf.refine_labels(np.column_stack([1 - second, second]), graph=qf.knn_graph(points))
+    np.testing.assert_allclose(np.load("soft.npy"), expected.probabilities, atol=1e-6)
+
+
+def test_a_height_alone_is_no_position(refuse):
+    Path("a.csv").write_text("east,north,z,a,b\n50,60,7,0.5,0.5\n51,60,9,0.9,0.1\n")
+    assert "--features" in refuse("refine a.csv -o out.csv")
+
+
+def test_an_index_is_no_coordinate(run, cloud):
+    points, _, second = cloud
+    np.save("scores.npy", scores := np.column_stack([1 - second, second]))
+    write("points.csv", ["", "id", "east", "north"], range(120), range(120), *points.T)
+    run("refine scores.npy --points points.csv -o out.npy --probabilities soft.npy")
+    np.testing.assert_allclose(np.load("soft.npy"), qf.refine_labels(scores, graph=qf.knn_graph(points)).probabilities)
+
+
+def test_a_table_takes_the_separator_of_its_new_ending(run):
+    Path("a.tsv").write_text("x\tlabel\n0\toak\n1\toak\n")
+    run("refine a.tsv --kind labels -o out.csv")
+    assert read("out.csv") == [["x", "label"], ["0", "oak"], ["1", "oak"]]
+
+
+def test_labels_that_look_alike_are_one_class(run):
+    Path("a.csv").write_text("x,label\n0,red oak\n1,red\xa0oak\n2,red  oak\n3,-1.0\n", encoding="utf-8")
+    assert run("refine a.csv --unknown -1 -o out.csv")["names"] == ["red oak"]
+
+
+def test_negative_labels_stay_numbers(run):
+    Path("a.csv").write_text("x,label\n0,-2\n1,1\n")
+    run("refine a.csv --kind labels --strength 0 -o out.npy")
+    assert np.load("out.npy").tolist() == [-2, 1]
+
+
+def test_prototypes_may_be_a_table(run, photo, truth):
+    np.save("photo.npy", photo)
+    Path("colours.csv").write_text("id;name;r;g;b\n1;roof;200,5;60;40\n2;grass;40;170;70\n3;sea;50;70;210\n")
+    run("segment photo.npy --prototypes colours.csv -o out.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), truth)

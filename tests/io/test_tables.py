@@ -65,6 +65,7 @@ def test_another_encoding_is_named(saved):
         "0 1 0.5\n2 1 2\n",
         "# from SNAP, 2024\n0\t1\t0.5\n\n2\t1\t2\n",
         "source,target,weight\n0,1,0.5\n2.0,1,2\n",
+        "\tsource\ttarget\tweight\n0\t0\t1\t0.5\n1\t2\t1\t2\n",
         "Weight;kind;Source;Target\n0,5;road;0;1\n2;rail;2;1\n",
     ],
 )
@@ -99,3 +100,12 @@ def test_words_keep_their_line_numbers(saved):
 
 def test_longer_symbols_are_split_at_spaces(saved):
     assert read_words(saved("10 2 10\n"), (2, 10))[2] == [[10, 2, 10]]
+
+
+def test_an_edge_list_may_have_an_index_and_no_weights(saved):
+    edges, weights = read_edges(saved(",source,target\n0,2,1\n1,1,0\n"), 3)
+    assert (edges.tolist(), weights) == ([[2, 1], [1, 0]], None)
+
+
+def test_a_vertex_named_like_a_comment_keeps_its_edges(saved):
+    assert read_edges(saved("% tags\nann #a\n#a bo\n"), 3, ["ann", "#a", "bo"])[0].tolist() == [[0, 1], [1, 2]]

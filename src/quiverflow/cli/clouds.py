@@ -45,7 +45,7 @@ class Cloud:
         if not (self.features or options.graph or options.spacing):
             raise FileError(
                 job.input,
-                f"its first line names {self.table.header}, with no x, y or z. Pass --features with the columns of "
+                f"its first line names {self.table.header}, and not x and y. Pass --features with the columns of "
                 "coordinates, --graph with an edge list, or --spacing 1 for a sequence.",
             )
         self.points: Array | None = None

@@ -111,7 +111,9 @@ def segment(
     *,
     seeds: Annotated[Path | None, option("Scribbles, with a value or colour for each class.", None, "FILE")] = None,
     unknown: Annotated[str | None, option("What is no scribble; by default 0, black or clear.", None, "LABEL")] = None,
-    prototypes: Annotated[str | None, option("A colour for each class, or an array file.", None, "R,G,B;R,G,B")] = None,
+    prototypes: Annotated[
+        str | None, option("A colour for each class, or a file of them.", None, "R,G,B;R,G,B")
+    ] = None,
     n_classes: Annotated[int | None, option("Find this many classes.", None, "N", "--n-classes", "--classes")] = None,
     probabilities: Probabilities = None,
 ) -> None:

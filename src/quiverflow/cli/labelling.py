@@ -11,8 +11,9 @@ import quiverflow as qf
 
 from ..checks import Array
 from ..io.content import as_image
-from ..io.formats import open_raster
+from ..io.formats import TABLES, open_raster, suffix
 from ..io.safety import FileError
+from ..io.tables import read_table
 from .choices import GIB, extent, facts, method
 from .grids import Grid, is_table
 from .jobs import Job
@@ -122,7 +123,10 @@ def segment(
 
 def _prototypes(job: Job, text: str) -> Array:
     if path := job.companion("prototypes"):
-        return open_raster(path).load()
+        if suffix(path) not in TABLES:
+            return open_raster(path).load()
+        table = read_table(path)
+        return table.numbers(table.measurements())
     try:
         return np.array([[float(value) for value in color.split(",")] for color in text.split(";")])
     except ValueError:

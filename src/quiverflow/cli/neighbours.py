@@ -15,7 +15,9 @@ from .jobs import Job
 
 
 def coordinate_columns(table: Table) -> list[int]:
-    return [index for name in "xyz" if (index := table.find(name)) is not None]
+    """The columns x, y and z, as far as they go. A lone z is a height, beside coordinates with other names."""
+    found = {name: index for name in "xyz" if (index := table.find(name)) is not None}
+    return list(found.values()) if "xyz".startswith("".join(found)) else []
 
 
 def edge_graph(path: Path, count: int, names: Sequence[str] | None = None) -> Any:
@@ -29,7 +31,7 @@ def array_graph(job: Job, count: int) -> tuple[Any, Array | None]:
     if path := job.companion("points"):
         if suffix(path) in TABLES:
             table = read_table(path)
-            points = table.numbers(coordinate_columns(table) or range(len(table.header)))
+            points = table.numbers(coordinate_columns(table) or table.measurements())
         else:
             points = open_raster(path).load()
         if len(points) != count:

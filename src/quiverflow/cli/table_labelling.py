@@ -66,7 +66,8 @@ def _from_labels(cloud: Cloud, unknown: str | None) -> tuple[Any, Array, list[st
         names[k] if k >= 0 else cell for k, cell in zip(result.labels.tolist(), table.columns[column], strict=True)
     ]
     keys = [vertex_key(canonical(name)) for name in names]
-    values = np.array([*map(int, keys), -1])[result.labels] if all(map(str.isdecimal, keys)) else np.array(cells)
+    whole = all(key.removeprefix("-").isdecimal() for key in keys)
+    values = np.array([*map(int, keys), -1])[result.labels] if whole else np.array(cells)
     changes: Changes = {column: cells}
     outputs = {job.output: (values, changes)}
     if job.probabilities:
@@ -80,7 +81,8 @@ def _from_labels(cloud: Cloud, unknown: str | None) -> tuple[Any, Array, list[st
 def _coded(cells: Sequence[str], unknown: str | None) -> tuple[Array, list[str]]:
     """A number for each cell, with -1 for blank and unknown ones, and the first spelling of each class."""
     keys = {cell: vertex_key(canonical(cell)) for cell in dict.fromkeys(cells)}
-    spellings = {key: cell for cell, key in reversed(keys.items()) if key not in ("", canonical(unknown or ""))}
+    blanks = "", vertex_key(canonical(unknown or ""))
+    spellings = {key: cell for cell, key in reversed(keys.items()) if key not in blanks}
     order = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else np.inf, key))
     numbers = {key: number for number, key in enumerate(order)}
     return np.array([numbers.get(keys[cell], -1) for cell in cells]), [spellings[key] for key in order]
@@ -93,12 +95,10 @@ def _probability_columns(cloud: Cloud) -> list[int]:
     def fits(column: int) -> bool:
         cells = table.columns[column][:100]
         numbers = [float(cell.replace(",", ".")) for cell in cells if is_number(cell)]
-        return table.is_numeric(column) and 0 <= float(np.median(numbers)) <= 1
+        return 0 <= float(np.median(numbers)) <= 1
 
-    taken = {*cloud.features, *map(table.find, ("id", "label", "class", "x", "y", "z"))}
-    if columns := [
-        index for index, name in enumerate(table.header) if name.strip() and index not in taken and fits(index)
-    ]:
+    taken = {*cloud.features, *map(table.find, ("label", "class", "x", "y", "z"))}
+    if columns := [index for index in table.measurements() if index not in taken and fits(index)]:
         return columns
     raise FileError(
         table.path,

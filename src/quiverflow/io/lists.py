@@ -17,13 +17,14 @@ EMPTY_WORD = "ε"
 
 def vertex_key(cell: str) -> str:
     """Spreadsheets write vertex 7 as 7.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell) if "." in cell or "," in cell else cell
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) if "." in cell or "," in cell else cell
 
 
 def read_edges(path: Path, count: int, names: Sequence[str] | None = None) -> tuple[Array, Array | None]:
     """Pairs of vertex numbers, and their weights if given. Vertices go by their `names`, or by number from 0."""
     vertices = {vertex_key(canonical(name)): index for index, name in enumerate(names or map(str, range(count)))}
-    lines, rows, separator = read_rows(path, plain=True)
+    comments = tuple(mark for mark in "#%" if not any(name.startswith(mark) for name in vertices))
+    lines, rows, separator = read_rows(path, plain=True, comments=comments)
     first = rows[0] if rows else []
     if any(is_number(cell) or vertex_key(canonical(cell)) in vertices for cell in first[:2]):
         table = as_table(path, ["source", "target", "weight"][: max(len(first), 2)], lines, rows, separator)
@@ -53,7 +54,8 @@ def _edge_columns(table: Table) -> tuple[list[int], int | None]:
     filled = [index for index, cells in enumerate(table.columns) if any(cell.strip() for cell in cells)]
     weight = table.find("weight")
     weight = weight if weight in filled else None
-    others = [index for index in filled if index != weight]
+    # A first column with no name is the index that pandas and R write.
+    others = [index for index in filled if index != weight and (index or table.header[0].strip())]
     named = ([index for name in pair if (index := table.find(name)) is not None] for pair in _ENDS)
     ends = next((pair for pair in named if len(pair) == 2), others)
     unnamed_weight = weight is None and any(table.is_numeric(index) for index in others if index not in ends)

@@ -23,8 +23,13 @@ def is_number(cell: str) -> bool:
 
 
 def canonical(text: str) -> str:
-    """Text without the differences that nobody sees: outer spaces, and accents as separate characters."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Text without the differences that nobody sees: the kind and number of spaces, and how accents are coded."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _loosely(name: str) -> str:
+    """NumPy starts a table's first line with #, and CloudCompare with //."""
+    return name.lstrip("#/ ").casefold()
 
 
 def as_text(cell: str) -> str:
@@ -43,7 +48,7 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The column of that name. Letter case matters only where two columns differ in nothing else."""
-        for fold in (str, str.casefold):
+        for fold in (str, _loosely):
             found = [
                 index for index, title in enumerate(self.header) if fold(canonical(title)) == fold(canonical(name))
             ]
@@ -64,6 +69,13 @@ class Table:
         """Whether a column is meant to hold numbers, though a few of its cells may not."""
         cells = self.columns[column][:100]
         return 2 * sum(map(is_number, cells)) >= len(cells)
+
+    def measurements(self) -> list[int]:
+        """The columns of numbers, other than ids and the unnamed index that pandas and R write."""
+        named = [index for index, name in enumerate(self.header) if name.strip() and index != self.find("id")]
+        if columns := list(filter(self.is_numeric, named)):
+            return columns
+        raise FileError(self.path, f"none of its columns {self.header} holds numbers. Check its first line.")
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """Finite numbers, with one row a point."""
@@ -111,31 +123,36 @@ class Table:
         # Excel needs the byte-order mark to read UTF-8, so a table that came with one keeps it.
         with self.path.open("rb") as source:
             encoding = "utf-8-sig" if source.read(3) == b"\xef\xbb\xbf" else "utf-8"
+        separator = self.separator
+        if (ending := path.suffix.lower()) != self.path.suffix.lower():
+            separator = "\t" if ending == ".tsv" else ";" if self.decimal == "," else ","
         with path.open("w", newline="", encoding=encoding) as stream:
-            writer = csv.writer(stream, delimiter="\t" if path.suffix.lower() == ".tsv" else self.separator)
+            writer = csv.writer(stream, delimiter=separator)
             writer.writerow(header)
             writer.writerows(zip(*columns, strict=True))
 
 
-def read_rows(path: Path, *, plain: bool = False) -> tuple[list[int], list[list[str]], str]:
+def read_rows(
+    path: Path, *, plain: bool = False, comments: tuple[str, ...] = ()
+) -> tuple[list[int], list[list[str]], str]:
     """The line numbers and cells of the rows that are not blank, and their separator.
 
-    In a `plain` file, spaces may separate the cells, and lines that start with # or % are comments.
+    In a `plain` file, spaces may separate the cells, and lines that start with one of `comments` are skipped.
     """
     with blaming(path), path.open(newline="", encoding="utf-8-sig") as stream:
         text = stream.readlines()
     if plain:
-        text = ["" if line.lstrip().startswith(("#", "%")) else line.strip() for line in text]
+        text = ["" if line.lstrip().startswith(comments) else line for line in text]
     start = next((index for index, line in enumerate(text) if line.strip()), None)
     if start is None:
         raise FileError(path, "the file is empty. Save it again.")
-    first = re.sub('".*?"', "", text[start])
+    first = re.sub('".*?"', "", text[start].strip() if plain else text[start])
     # A comma beside another separator is part of a name or a number.
     separator = next((mark for mark in "\t;," if mark in first), " " if plain else ",")
     if re.fullmatch(r"sep=.\s*", first):
         separator, text[start] = first[4], ""
     if separator == " ":
-        text = [line.replace("\t", " ") for line in text]
+        text = [line.strip().replace("\t", " ") for line in text]
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     lines, rows = [], []
     try:
