@@ -225,3 +225,12 @@ def spoiled(place, value):
 def test_bad_input_is_refused_with_its_cause(scores, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         qf.refine_labels(scores, **options)
+
+
+@pytest.mark.parametrize("channel_axis", [-1, None])
+def test_bytes_outside_the_mask_do_not_set_the_scale(channel_axis):
+    truth = np.indices((12, 16))[1] // 8
+    scores = (truth if channel_axis is None else np.eye(2)[truth]).astype("u1")
+    scores[:2], mask = 255, np.indices(truth.shape)[0] >= 2
+    labels = qf.refine_labels(scores, mask=mask, channel_axis=channel_axis).labels
+    np.testing.assert_array_equal(labels, np.where(mask, truth, -1))

@@ -69,3 +69,10 @@ def test_scribbles_part_objects_of_one_colour_and_find_an_unmarked_one(rng):
 def test_bad_input_is_refused_with_its_cause(scene, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         qf.segment(scene.photo, **options)
+
+
+def test_prototypes_in_another_unit_are_refused(scene):
+    photo, colours = scene.photo.clip(0, 1), scene.colours.clip(0, 1)
+    for image, prototypes in (photo, (255 * colours).round()), ((255 * photo).astype("u1"), colours):
+        with pytest.raises(ValueError, match="one unit"):
+            qf.segment(image, prototypes=prototypes)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from quiverflow.checks import Array, as_floats, check_finite
 from quiverflow.flows.tiling import Tile, read_windows
 from quiverflow.tasks.arguments import Domain
+from quiverflow.tasks.automatic import Sample
 from quiverflow.tasks.driver import LIMIT
 from quiverflow.tasks.scores import Scores
 
@@ -21,6 +23,20 @@ class Prototypes(Scores):
     """An image, whose scores are its squared distances from the colour of each class."""
 
     colours: Array = field(default_factory=lambda: np.zeros((0, 0)))
+
+    def fitted(self, samples: Sequence[Sample], domain: Domain, *, choosing: bool) -> "Prototypes":
+        """Refuse bytes beside shares of 1, where every pixel would get the darkest or the brightest class."""
+        seen = np.concatenate([(values if mask is None else values[mask]).ravel() for values, _, mask in samples])
+        if seen.size and min(seen.min(), self.colours.min()) >= 0:
+            if seen.dtype.kind == "f":
+                apart = 0 < seen.max() <= 1 and self.colours.max() >= 32 and not (self.colours % 1).any()
+            else:
+                apart = self.colours.max() <= 1 and np.median(seen) > 2
+            if apart:
+                raise ValueError(
+                    f"prototypes reach {self.colours.max():g}, and the image {seen.max():g}. Give both in one unit."
+                )
+        return self
 
     def encode(self, values: Array, mask: Array | None) -> Array:
         image = as_floats(values, "image")

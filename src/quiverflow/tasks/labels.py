@@ -83,7 +83,7 @@ def refine_labels(
     if kind == "labels":
         task = LabelMap(values.dtype.newbyteorder("="), unknown)
         return _refine_map(task, domain, Sample(resampling.nearest(values, sizes), guide, mask), options)
-    scoring = _scores_task(values, kind, foreground=not depth)
+    scoring = _scores_task(values, mask, kind, foreground=not depth)
     if sizes:
         values = _interpolate(scoring, coarse, values, visible, mask, sizes)
         scoring = dataclasses.replace(scoring, full_scale=1)
@@ -91,7 +91,7 @@ def refine_labels(
     return LabelResult(options.export(labels), chosen, (np.arange(scoring.classes), options.export(probabilities)))
 
 
-def _scores_task(values: Any, kind: str, *, foreground: bool) -> Scores:
+def _scores_task(values: Any, mask: Any, kind: str, *, foreground: bool) -> Scores:
     classes = 2 if foreground else values.shape[-1]
     if classes == 1:
         raise ValueError(f"{kind} has one class. For a foreground score, drop that axis and pass channel_axis=None.")
@@ -99,7 +99,7 @@ def _scores_task(values: Any, kind: str, *, foreground: bool) -> Scores:
         raise ValueError(f"{kind} has {classes} classes, and the limit is {MOST_CLASSES}. Check channel_axis.")
     quantised = kind == "probabilities" and values.dtype.kind == "u" and values.dtype.itemsize <= 2
     if quantised and foreground:
-        quantised = bool(values.max() > 1)
+        quantised = bool(((values > 1) & (True if mask is None else resampling.nearest(mask, values.shape))).any())
     return Scores(kind, classes, foreground, float_dtype(values.dtype), np.iinfo(values.dtype).max if quantised else 1)
 
 

@@ -53,7 +53,9 @@ class Scores(Task):
         if self.form != "probabilities":
             return scores
         # One-hot integers sum to 1, where quantised probabilities sum to the largest integer.
-        total = 1 if self.full_scale == 1 or (not self.foreground and values.max() == 1) else self.full_scale
+        total = self.full_scale
+        if total > 1 and not self.foreground and (values if mask is None else values[mask]).max(initial=0) == 1:
+            total = 1
         if not self.foreground:
             rounding = self.classes / total if total > 1 else 0
             with np.errstate(invalid="ignore", over="ignore"):
