@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import mmap
 import os
 import shutil
 import sys
@@ -24,21 +23,15 @@ from .safety import FileError, blaming, memory_limit
 FORMAT_VERSION = 1
 
 _ATTRIBUTE = "quiverflow"
-_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _CHUNK_BYTES = "32 MiB"
 _MAPPED_BYTES = 64 << 20
 
 Progress = Callable[[int, int], None]
 
 
-def is_store(path: Path) -> bool:
-    """Whether `path` is, or by its name is meant to be, a Zarr store."""
-    return path.suffix.lower() == ".zarr" or any((path / name).is_file() for name in _METADATA)
-
-
 def open_array(path: Path, key: str | None = None) -> Any:
     """A Zarr array as a Dask array. In a group, `key` names it, unless there is only one."""
-    return as_tiled(_open(path, key))
+    return require("dask.array", extra="scale").from_zarr(_open(path, key), name=f"zarr-{os.urandom(16).hex()}")
 
 
 def dimension_names(path: Path, key: str | None = None) -> tuple[str, ...] | None:
@@ -62,17 +55,6 @@ def _open(path: Path, key: str | None) -> Any:
     if _record(node).get("finished") is False:
         raise FileError(path, "the run that writes it has not finished. Run that command again to go on.")
     return node
-
-
-def as_tiled(array: Any) -> Any:
-    """A Zarr array, or any view of a `np.memmap`, as a Dask array that other processes can read."""
-    if is_lazy(array):
-        return require("dask.array", extra="scale").from_zarr(array, name=f"zarr-{os.urandom(16).hex()}")
-    root = array
-    while not isinstance(root.base, mmap.mmap):
-        root = root.base
-    offset = root.offset + array.ctypes.data - root.ctypes.data
-    return _MappedFile(Path(root.filename).resolve(), offset, array.shape, array.strides, array.dtype).tiled()
 
 
 def raw_tiles(path: Path, offset: int, shape: tuple[int, ...], dtype: Any, fortran: bool = False) -> Any:
