@@ -132,3 +132,10 @@ def test_prototypes_may_be_a_table(run, photo, truth):
     Path("colours.csv").write_text("id;name;r;g;b\n1;roof;200,5;60;40\n2;grass;40;170;70\n3;sea;50;70;210\n")
     run("segment photo.npy --prototypes colours.csv -o out.npy")
     np.testing.assert_array_equal(np.load("out.npy"), truth)
+
+
+def test_a_label_that_may_mean_missing_needs_a_decision(run, refuse):
+    Path("a.csv").write_text("x,label\n0,EU\n1,NA\n2,EU\n")
+    assert "line 3 has the label 'NA'" in refuse("refine a.csv --kind labels -o out.csv")
+    assert run("refine a.csv --unknown NA -o out.csv")["names"] == ["EU"]
+    assert run("refine a.csv --unknown '' -o out.csv")["names"] == ["EU", "NA"]

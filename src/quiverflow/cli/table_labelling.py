@@ -17,6 +17,8 @@ from .jobs import Job
 from .options import Options
 from .running import Report
 
+_MISSING = ("NA", "N/A", "#N/A", "NAN", "NULL")  # as R, spreadsheets, NumPy and databases write it
+
 
 def refine_table(job: Job, options: Options, kind: str, unknown: str | None) -> Report:
     cloud = Cloud(job, options)
@@ -60,6 +62,12 @@ def _from_labels(cloud: Cloud, unknown: str | None) -> tuple[Any, Array, list[st
     before, names = _coded(table.columns[column], unknown)
     if not names:
         raise FileError(job.input, f"its column {table.header[column]!r} has no labels.")
+    if unknown is None and (missing := [name for name in names if canonical(name).upper() in _MISSING]):
+        raise FileError(
+            job.input,
+            f"line {table.lines[table.columns[column].index(missing[0])]} has the label {missing[0]!r}. "
+            f"Pass --unknown {missing[0]!r} to fill such cells in, or --unknown '' if it is a class.",
+        )
     result = qf.refine_labels(before, kind="labels", unknown=-1, **cloud.read([])[1], **method(job, cloud.options))
     # A point that no label reaches stays as it was, and is -1 in an array.
     cells = [
