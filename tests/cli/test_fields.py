@@ -54,3 +54,18 @@ def test_an_interferogram_gives_its_phase(run, rng):
     np.save("fringes.npy", 5 * np.exp(1j * phase))
     run("smooth angles fringes.npy --strength 0 -o phase.npy")
     np.testing.assert_allclose(np.load("phase.npy"), phase, atol=1e-4)
+
+
+def test_degrees_need_their_period_in_tiles_too(refuse, truth):
+    np.save("aspect.npy", 90.0 * truth)
+    assert "--period" in refuse("smooth angles aspect.npy -o out.zarr")
+
+
+def test_advice_names_a_command(refuse, normals, rng):
+    np.save("flipped.npy", normals * rng.choice([-1, 1], (*normals.shape[:2], 1)))
+    assert "Use quiverflow smooth axes," in refuse("smooth directions flipped.npy -o out.npy")
+
+
+def test_square_slices_of_components_are_no_matrices(refuse):
+    np.save("tensors.npy", np.ones((6, 5, 12, 12)))
+    assert "--order fsl" in refuse("smooth tensors tensors.npy --axes czyx -o out.npy")

@@ -135,6 +135,7 @@ def _in_options(text: str) -> str:
         name, *values = match.groups("")
         return f"--{name.replace('_', '-')} {''.join(values).replace(' ', '')}".strip()
 
+    text = re.sub(r"\bqf\.(segment|smooth_\w+)", lambda match: f"quiverflow {match[1].replace('_', ' ')}", text)
     return _ARGUMENT.sub(respell, text.replace("channel_axis=None and ", ""))
 
 

@@ -71,9 +71,9 @@ def angles(job: Job, options: Options, advance: Advance, *, period: float | None
 
     def smooth(values: Any, **arguments: Any) -> Any:
         # Degrees taken for radians would give noise, and no error.
-        if period is None and isinstance(values, np.ndarray):
-            inside = True if arguments.get("mask") is None else arguments["mask"]
-            if (largest := np.fmax.reduce(abs(values), None, initial=0, where=inside)) > 4 * turn:
+        if period is None:
+            inside = np.isfinite(values) & (True if arguments.get("mask") is None else arguments["mask"])
+            if (largest := float(np.where(inside, abs(values), 0).max())) > 4 * turn:
                 raise FileError(job.input, f"its angles reach {largest:g}. Pass their --period: 360 for degrees.")
         return qf.smooth_angles(values, period=turn, **arguments)
 
@@ -107,6 +107,8 @@ def tensors(job: Job, options: Options, advance: Advance, *, order: str | None) 
         return _on_table(cloud, field, columns, lambda values: unpack(values, table))
     raster = open_raster(job.input, options.key)
     matrices = raster.axes is None and len(raster.shape) > 2 and raster.shape[-1] == raster.shape[-2]
+    # Square slices are no matrices.
+    matrices = matrices and (options.axes is None or options.axes.endswith("c"))
     if matrices and order is None and options.channel_axis is None:
         options = replace(options, axes=options.axes and options.axes.replace("cc", "c"), channel_axis=-1)
         raster = _flattened(raster)
