@@ -10,6 +10,7 @@ import tifffile
 from PIL import ExifTags, Image
 
 import quiverflow as qf
+from quiverflow.io.formats import open_raster
 
 UTM = [
     (33550, "d", 3, (30.0, 30.0, 0.0)),
@@ -237,3 +238,73 @@ def test_a_stack_that_lost_its_last_pages_is_refused(refuse, truth):
             file.write(truth, metadata=None)
     Path("stack.tif").write_bytes(Path("stack.tif").read_bytes()[: 3 * truth.size + 400])
     assert "damaged" in refuse("refine stack.tif --kind labels --axes zyx -o out.tif")
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.zarr"])
+@pytest.mark.parametrize("nodata", ["-9999", "nan"])
+def test_the_nodata_of_a_map_of_floats_can_be_filled(run, truth, nodata, output):
+    values = (10 * truth + 10).astype("f4")
+    holed = values.copy()
+    holed[3:6, 30:34] = float(nodata)
+    geotiff("cover.tif", holed, nodata)
+    run(f"refine cover.tif --unknown {nodata} -o {output}")
+    np.testing.assert_array_equal(open_raster(Path(output)).load(), values, strict=True)
+
+
+def test_nan_is_a_gap_in_any_map_of_floats(run, refuse, truth, photo):
+    coarse = truth[::2, ::2].astype("f4")
+    coarse[:2] = np.nan
+    np.save("map.npy", coarse)
+    np.save("photo.npy", photo)
+    run("refine map.npy --kind labels --guide photo.npy --strength 0 -o out.npy --preview look.png")
+    np.testing.assert_array_equal(np.load("out.npy"), coarse.repeat(2, 0).repeat(2, 1), strict=True)
+    assert "Write .tif" in refuse("refine map.npy --kind labels -o out.png")
+
+
+@pytest.mark.parametrize("palette", [[255, 255, 255, 255, 0, 0, 0, 255], [0, 0, 0, 255, 9, 9, 9, 0]])
+def test_a_mask_with_a_palette_is_read_as_it_looks(run, scores, truth, palette):
+    np.save("scores.npy", scores)
+    image = Image.fromarray((truth == 2).astype("u1"))
+    image.putpalette(palette, "RGBA")
+    image.save("mask.png")
+    run("refine scores.npy --mask mask.png --strength 0 -o out.npy")
+    np.testing.assert_array_equal(np.load("out.npy") < 0, truth == 2)
+
+
+def test_black_ink_on_white_paper_is_not_taken_for_the_background(run, refuse, photo, truth):
+    inks = np.array([[0, 0, 0], [0, 255, 0], [0, 0, 255]], np.uint8)
+    scribbles = np.full_like(photo, 255)
+    for stroke in np.s_[4:18, 4:6], np.s_[4:30, 40:42], np.s_[28:30, 12:30]:
+        scribbles[stroke] = inks[truth[stroke]]
+    Image.fromarray(photo).save("photo.png")
+    Image.fromarray(scribbles).save("scribbles.png")
+    command = "segment photo.png --seeds scribbles.png -o labels.png"
+    assert "commonest label is #ffffff" in refuse(command)
+    assert "labels are colours" in refuse(f"{command} --unknown 255")
+    assert "only to --seeds" in refuse("segment photo.png --n-classes 3 --unknown 0 -o labels.png")
+    run(f"{command} --unknown '#ffffff'")
+    assert (read("labels.png") == inks[truth]).all(-1).mean() > 0.97
+
+
+def test_a_map_keeps_gdal_s_mask(run, truth):
+    tifffile.imwrite("cover.tif", truth, extratags=UTM, metadata=None)
+    tifffile.imwrite("cover.tif", truth != 2, append=True, subfiletype=4, photometric="mask", metadata=None)
+    run("refine cover.tif --kind labels -o clean.tif")
+    clean = open_raster(Path("clean.tif"))
+    np.testing.assert_array_equal(clean.load(), truth)
+    np.testing.assert_array_equal(clean.mask.load(), truth != 2)
+
+
+def test_zeros_and_ones_that_stay_count_as_unchanged(run, truth):
+    np.save("binary.npy", (truth == 1).astype("u1"))
+    assert run("refine binary.npy --kind probabilities --strength 0 -o out.npy")["changed"] == 0
+
+
+@pytest.mark.parametrize("entries", [3, 256])
+def test_a_translucent_palette_is_kept(run, truth, rng, entries):
+    image = Image.fromarray(truth)
+    image.putpalette(rng.integers(1, 255, 4 * entries).tolist(), "RGBA")
+    image.save("mask.png")
+    run("refine mask.png -o clean.png")
+    with Image.open("clean.png") as clean:
+        np.testing.assert_array_equal(clean.convert("RGBA"), image.convert("RGBA"))

@@ -15,6 +15,7 @@ from ..io.content import as_guide, as_inside, has_data
 from ..io.formats import SCANS, TABLES, open_raster, suffix
 from ..io.rasters import Place, Raster, arrange, spatial
 from ..io.safety import FileError
+from ..tasks.resampling import nearest
 from .choices import GIB, memory
 from .jobs import Job
 from .neighbours import array_graph
@@ -153,9 +154,9 @@ class Grid:
         raster = self.others.get("guide")
         return raster and as_guide(self.read(raster), raster)
 
-    def inside(self, values: Any = None) -> Any:
-        """The mask, less the pixels for which the input's `values` have no data; None if that leaves every pixel."""
-        parts = [None if values is None else has_data(values, self.main)]
+    def inside(self, values: Any = None, source: Raster | None = None) -> Any:
+        """The mask, less the pixels where `values`, the input's by default, have no data; None if that leaves all."""
+        parts = [None if values is None else has_data(values, source or self.main)]
         mask = self.others.get("mask")
         parts += [as_inside(self.read(raster), raster) for raster in (mask, self.main.mask) if raster]
         parts = [self.enlarged(part) for part in parts if part is not None]
@@ -166,10 +167,7 @@ class Grid:
 
     def enlarged(self, values: Any) -> Any:
         """Repeat the values of a coarse grid up to the result's shape."""
-        for axis, (coarse, fine) in enumerate(zip(values.shape, self.shape, strict=False)):
-            if coarse != fine:
-                values = np.take(values, (2 * np.arange(fine) + 1) * coarse // (2 * fine), axis=axis)
-        return values
+        return nearest(values, self.shape)
 
     def channel_axis(self, values: Any) -> int | None:
         return len(self.order) if values.ndim > len(self.order) else None

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..checks import Array
-from ..io.content import CLEAR, as_labels, as_type, code_colors, has_data
+from ..io.content import CLEAR, GAP, as_labels, as_type, code_colors, has_data
 from ..io.formats import PICTURES, TIFFS, suffix
 from ..io.rasters import Notes, Raster
 from ..io.safety import FileError
 from ..plot.colors import label_colors
+from ..tasks.resampling import nearest
 from .grids import Grid
 from .saving import Output, filled
 
@@ -29,14 +30,20 @@ class LabelMap:
     @classmethod
     def read(cls, grid: Grid, raster: Raster) -> "LabelMap":
         stored = grid.read(raster)
+        if stored.dtype.kind == "f" and raster.notes.nodata is None and np.isnan(stored).any():
+            raster = replace(raster, notes=replace(raster.notes, nodata=math.nan))
         return cls(raster, stored, *as_labels(stored, raster))
 
     def parse(self, text: str) -> int:
         """A label as the user typed it. A colour is looked up in the palette, if there is one."""
         try:
+            if self.stored.dtype.kind == "f" and (text.lower() == "nan" or float(text) == self.raster.notes.nodata):
+                return GAP
             value = int(text[1:], 16) if text.startswith("#") else int(text)
         except ValueError:
             raise ValueError(f"--unknown is {text!r}. Give a whole number, or a colour such as '#ffffff'.") from None
+        if self.colored and value and not text.startswith("#"):
+            raise FileError(self.raster.path, "its labels are colours. Pass --unknown with one, such as '#ffffff'.")
         if not text.startswith("#") or self.colored:
             return value
         palette = self.raster.notes.palette
@@ -52,10 +59,15 @@ class LabelMap:
         blank = self.parse(unknown) if unknown else next((value for value in clear if (labels == value).any()), 0)
         if self.raster.notes.nodata is not None:
             labels = np.where(has_data(self.stored, self.raster), labels, blank)
-        if not (labels == blank).any():
+        values, counts = np.unique(labels, return_counts=True)
+        # Black ink on white paper would otherwise be the background, and the paper a class.
+        doubtful = not unknown and blank not in clear and 2 * counts[values != blank].max(initial=0) > labels.size
+        if doubtful or blank not in values:
+            commonest = int(values[counts.argmax()])
             raise FileError(
                 self.raster.path,
-                "every pixel of it is a scribble. Pass --unknown with its background, such as 255 or '#ffffff'.",
+                "it is mostly scribble. Pass --unknown with what lies between the scribbles, even if that is 0. "
+                f"Its commonest label is {f'#{commonest:06x}' if self.colored else commonest}.",
             )
         return labels, blank
 
@@ -68,8 +80,8 @@ class LabelMap:
         palette = self.raster.notes.palette
         return {} if palette is None else {"colors": list(palette[: max(labels.max() + 1, 0)] / 255)}
 
-    def output(self, path: Path, labels: Any, inside: Any = None) -> Output:
-        """New labels, spelled like these. Floats that are not `inside`, such as NaN, are put back."""
+    def output(self, path: Path, labels: Any) -> Output:
+        """New labels, spelled like these."""
         notes = self.raster.notes
         if self.colored and suffix(path) in (*PICTURES, *TIFFS):
             colors = code_colors(labels)
@@ -78,8 +90,9 @@ class LabelMap:
             colors[..., 3] = np.minimum(colors[..., 3], np.asarray(self.stored[..., -1]).max())
             return Output(path, colors, notes)
         if self.stored.dtype.kind == "f" and suffix(path) not in PICTURES:
-            labels = labels.astype(self.stored.dtype)
-            labels = labels if inside is None else np.where(inside, labels, self.stored)
+            labels = np.where(labels == GAP, nearest(self.stored, labels.shape), labels).astype(self.stored.dtype)
+        elif self.stored.dtype.kind == "f" and notes.nodata is not None:
+            labels = np.where(labels == GAP, int(notes.nodata) if 0 <= notes.nodata < 2**16 else -1, labels)
         return Output(path, labels, replace(notes, picture=False))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import quiverflow as qf
 
 from ..checks import Array
-from ..io.content import as_image
+from ..io.content import GAP, as_image
 from ..io.formats import TABLES, open_raster, suffix
 from ..io.safety import FileError
 from ..io.tables import read_table
@@ -68,7 +68,8 @@ def _refine_scores(grid: Grid, kind: Any, advance: Advance) -> Report:
     def best(values: Any) -> Any:
         if axis is not None:
             return values.argmin(-1) if kind == "costs" else values.argmax(-1)
-        half = np.iinfo(values.dtype).max / 2 if values.dtype.kind == "u" else 0.5
+        quantised = values.dtype.kind == "u" and (values > 1).any()
+        half = np.iinfo(values.dtype).max / 2 if quantised else 0.5
         return values < 0 if kind == "costs" else values > (0 if kind == "logits" else half)
 
     _preview(grid, labels, inside, guide, scores, best)
@@ -80,7 +81,8 @@ def _refine_map(grid: Grid, unknown: str | None, advance: Advance) -> Report:
     source = LabelMap.read(grid, grid.main)
     hole = None if unknown is None else source.parse(unknown)
     # Transparency is a class here, the background; and nodata that the user calls unknown is to be filled in.
-    inside = grid.inside(None if grid.main.notes.alpha or hole == grid.main.notes.nodata else source.stored)
+    notes = source.raster.notes
+    inside = grid.inside(None if notes.alpha or hole in (GAP, notes.nodata) else source.stored, source.raster)
     count = None
     if not grid.tiled:
         present = np.unique(source.labels if inside is None else grid.enlarged(source.labels)[inside])
@@ -88,7 +90,7 @@ def _refine_map(grid: Grid, unknown: str | None, advance: Advance) -> Report:
     _check_outputs(grid, count or 2)
     guide, arguments = grid.guide(), grid.arguments(inside) | method(grid.job, grid.options)
     result = qf.refine_labels(source.labels, kind="labels", unknown=hole, guide=guide, **arguments)
-    output = source.output(grid.job.output, result.labels, inside)
+    output = source.output(grid.job.output, result.labels)
     labels = _save(grid, result, output, inside, advance)
     _preview(grid, labels, inside, guide, source.labels, partial(_without, hole), source)
     return _report(grid, result, "labels", count, None if grid.tiled else grid.enlarged(source.labels), inside)
@@ -100,6 +102,8 @@ def segment(
     if is_table(job):
         raise FileError(job.input, "for a table, use refine --kind labels, with blank cells for the points to label.")
     seeded = "seeds" in job.companions
+    if unknown is not None and not seeded:
+        raise ValueError("--unknown applies only to --seeds.")
     grid = Grid(job, options, open_raster(job.input, options.key), channels=None, tileable=not seeded)
     source = LabelMap.read(grid, grid.others["seeds"]) if seeded else None
     seeds, blank = source.as_seeds(unknown) if source else (None, 0)

@@ -102,10 +102,19 @@ def save(grid: Grid, outputs: Sequence[Output], advance: Advance) -> Any:
             if write := format_of(output.path).write:
                 scratch = stack.enter_context(replacing(output.path))
                 axes = layouts[output.path][1].replace("b", grid.sliced or "b")
-                write(scratch, arrays[output.path], axes, replace(output.notes, place=grid.place))
+                notes = replace(output.notes, place=grid.place, valid=_valid(grid, output))
+                write(scratch, arrays[output.path], axes, notes)
     for path in gathered:
         shutil.rmtree(stored[path])
     return arrange(arrays[outputs[0].path], *layouts[outputs[0].path][::-1])
+
+
+def _valid(grid: Grid, output: Output) -> Any:
+    """The input's own mask, for a TIFF that has no nodata to mark its gaps."""
+    mask = grid.main.mask
+    if mask is None or grid.order != "yx" or output.notes.nodata is not None or suffix(output.path) not in TIFFS:
+        return None
+    return np.asarray(grid.enlarged(grid.read(mask))) != 0
 
 
 def _layout(grid: Grid, output: Output) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from .rasters import Raster
 from .safety import FileError
 
 CLEAR = 1 << 24  # the label of transparent pixels, just past every colour 0xRRGGBB
+GAP = -(1 << 31)  # the label of nodata among floats, where it may be NaN or too large for an integer
 
 
 def has_data(values: Any, raster: Raster) -> Any:
@@ -59,6 +60,12 @@ def as_inside(values: Any, raster: Raster) -> Any:
         return valid
     if values.dtype == bool and raster.channels == 1:
         return values
+    if raster.notes.picture and (palette := raster.notes.palette) is not None:
+        # Programs that shrink a PNG number its colours as they like.
+        colors = palette.take(values, axis=0, mode="clip")
+        for inside in colors[..., 3] > 0, colors[..., :3].any(-1):
+            if not inside.all():
+                return inside
     values = values[..., :-1] if raster.notes.alpha else values
     # JPEG leaves faint ripples in the black.
     inside = values > 127 if raster.notes.lossy else (values != 0) & ~np.isnan(values)
@@ -94,8 +101,8 @@ def _whole(labels: Any, raster: Raster) -> Any:
     if labels.dtype.kind in "biu":
         return labels
     if raster.notes.nodata is not None:
-        labels = np.where(has_data(labels, raster), labels, 0)
-    if labels.dtype.kind == "c" or not ((labels == np.round(labels)) & (abs(labels) < 2.0**31)).all():
+        labels = np.where(has_data(labels, raster), labels, np.float32(GAP))
+    if labels.dtype.kind == "c" or not ((labels == np.round(labels)) & (abs(labels) <= np.float32(-GAP))).all():
         raise FileError(raster.path, "its values are not all whole numbers, so it is no label map. Check --kind.")
     return labels.astype(np.int32)
 

@@ -50,7 +50,11 @@ def open_picture(path: Path, key: str | None) -> Raster:
 def _palette(image: Image.Image) -> Array | None:
     if image.mode != "P" or image.palette is None:
         return None
-    colors = np.frombuffer(image.palette.getdata()[1], np.uint8).reshape(-1, 3)
+    mode, entries = image.palette.getdata()
+    colors = np.frombuffer(entries, np.uint8).reshape(-1, len(mode))
+    # Some versions of Pillow put opacity into the palette, and others beside it.
+    if mode == "RGBA":
+        return colors
     alpha = np.full(256, 255, np.uint8)
     transparency = image.info.get("transparency", b"")
     if isinstance(transparency, int):

@@ -36,6 +36,7 @@ class Notes:
     picture: bool = False  # channels are grey, or red, green and blue
     alpha: bool = False  # the last channel is opacity
     lossy: bool = False
+    valid: Array | None = None  # to write as GDAL's mask, with axes y and x
 
 
 @dataclass(frozen=True)

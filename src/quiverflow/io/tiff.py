@@ -163,4 +163,7 @@ def write_tiff(path: Path, values: Array, axes: str, notes: Notes) -> None:
     if values.dtype.kind in "iu":
         options |= {"compression": "zlib", "compressionargs": {"level": 1}}
     tifffile = require("tifffile", extra="formats")
-    tifffile.imwrite(path, arrange(values, axes, order), metadata=metadata, **options)
+    masked = notes.valid is not None and not (stack or calibrated)
+    tifffile.imwrite(path, arrange(values, axes, order), metadata=None if masked else metadata, **options)
+    if masked:
+        tifffile.imwrite(path, notes.valid, append=True, photometric="mask", subfiletype=4, metadata=None)
