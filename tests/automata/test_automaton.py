@@ -217,3 +217,18 @@ def test_any_unitary_typed_to_four_decimals_is_accepted(size, rng):
     for exact in unitary_group.rvs(size, size=5, random_state=rng):
         machine = MeasureOnce({"a": exact.round(4)}, exact[0].round(4))
         assert abs(machine.transitions["a"] - exact).max() < 2e-4
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda machine: machine.is_equivalent("aa"), "other is a str"),
+        (lambda machine: machine & "aa", "other is a str"),
+        (lambda machine: mixture([machine, 0.5]), r"machines\[1\] is a float"),
+        (lambda machine: machine.margin("a*", 3), "language is a str"),
+        (lambda machine: MeasureOnce(machine.transitions, uncertainty={"b": 0.1}), "uncertainty has 'b'"),
+    ],
+)
+def test_an_argument_of_another_kind_is_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(mod_p(3))

@@ -4,6 +4,7 @@ import string
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import unitary_group
 
 from quiverflow.automata import MeasureMany, MeasureOnce, WordError, a_star_b_star, mod_p, repeat
 from quiverflow.native.threads import limit_threads
@@ -156,3 +157,20 @@ def test_double_precision_has_its_limit_too():
     with pytest.raises(WordError, match="too long"):
         mod_p(7).probability(repeat("a", 10**18))
     assert MeasureOnce({"a": [[0, 1], [1, 0]]}).probability(repeat("a", 10**400)) == 1
+
+
+@pytest.mark.parametrize(("alive", "accepting"), [(0, 9), (1, 9), (2, 5), (3, 20)])
+def test_most_states_may_accept(alive, accepting, rng, by_definition):
+    size = alive + accepting + 1
+    matrices = {symbol: unitary_group.rvs(size, random_state=rng) for symbol in "ab"}
+    machine = MeasureMany(matrices, 0, range(alive, size - 1), [size - 1])
+    words = ["".join(rng.choice(list("ab"), length)) for length in rng.integers(300, size=100)]
+    expected = [by_definition(machine, word) for word in words[:10]]
+    assert_allclose(machine.probabilities(words)[:10], expected, atol=1e-12)
+    assert_allclose([machine.probability(word) for word in words[:10]], expected, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_machine_that_only_rejects_may_fade_away():
+    machine = MeasureMany({"a": np.array([[1, 1j], [1j, 1]]) / 2**0.5}, rejecting=[1])
+    assert machine.probability(repeat("a", 2100)) == 0

@@ -72,6 +72,8 @@ class Automaton:
             raise TypeError(f"transitions must map each symbol to its matrix, not be a {type(transitions).__name__}.")
         alphabet, names = Alphabet(transitions), None if states is None else tuple(states)
         size = len(names) if names else None
+        if unknown := [symbol for symbol in uncertainty or () if symbol not in alphabet.index]:
+            raise ValueError(f"uncertainty has {unknown[0]!r}, which is not a symbol. Use the keys of transitions.")
 
         def read(values: Any, name: str) -> tuple[Array, float]:
             matrix, error = as_unitary(values, name, size)
@@ -154,6 +156,11 @@ class Automaton:
             max_length: The length of the longest words.
             cut_point: Used only if `language` is `None`.
         """
+        if language is not None and not callable(language):
+            raise TypeError(
+                f"language is a {type(language).__name__}. Pass a function of a word, such as "
+                "re.compile(pattern).fullmatch or members.__contains__."
+            )
         return comparison.margin(self._reader, language, max_length, _as_cut_point(cut_point) + _TIE)
 
     def counterexample(self, other: "Automaton") -> Any:
@@ -162,6 +169,7 @@ class Automaton:
         The machines may be of different kinds. A difference that rounding or `uncertainty` explains does not count.
         If that hides it on all short words, the result is a long word that shows it, possibly a `Repeat`.
         """
+        check_automaton(other, "other")
         return comparison.counterexample(self._reader, other._reader)
 
     def is_equivalent(self, other: "Automaton") -> bool:
@@ -216,7 +224,7 @@ class Automaton:
             entries, exits = np.column_stack([first, entries]), np.vstack([np.zeros(len(first)), exits])
             vector = np.pad([float(self._starts_halting)], (0, len(alive)))
             accepted *= not self._starts_halting
-        letters = exits @ np.stack(list(self.transitions.values())) @ entries
+        letters = blocks.shortened(exits @ np.stack(list(self.transitions.values())) @ entries)
         last = (identity if self.end is None else self.end)[self._accepts] @ entries
         return Reader(alphabet, vector, accepted, letters, last, np.array(list(self.uncertainty.values())))
 
@@ -251,6 +259,11 @@ class Automaton:
 
     def _names(self, mask: Array) -> tuple[Hashable, ...]:
         return tuple(state for state, chosen in zip(self.states, mask, strict=True) if chosen)
+
+
+def check_automaton(value: Any, name: str) -> None:
+    if not isinstance(value, Automaton):
+        raise TypeError(f"{name} is a {type(value).__name__}. Pass a MeasureOnce or a MeasureMany.")
 
 
 def _as_cut_point(value: Any) -> float:

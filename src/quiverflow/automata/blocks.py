@@ -17,10 +17,15 @@ def compose(first: Array, second: Array) -> Array:
     if first.shape[-2] == size:
         return both
     earlier = np.broadcast_to(first[..., size:, :], (*both.shape[:-2], first.shape[-2] - size, size))
-    accepted = np.concatenate([both[..., size:, :], earlier], axis=-2)
-    if accepted.shape[-2] > size:
-        accepted = np.asarray(np.linalg.qr(accepted, mode="r"))
-    return np.concatenate([both[..., :size, :], accepted], axis=-2)
+    return shortened(np.concatenate([both, earlier], axis=-2))
+
+
+def shortened(block: Array) -> Array:
+    """The same block, or stack of them, with at most `n` rows in `R`."""
+    size = block.shape[-1]
+    if block.shape[-2] <= 2 * size:
+        return block
+    return np.concatenate([block[..., :size, :], np.linalg.qr(block[..., size:, :], mode="r")], axis=-2)
 
 
 def power(block: Array, count: int) -> Array:

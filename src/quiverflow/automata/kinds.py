@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from quiverflow.automata import storage
-from quiverflow.automata.automaton import Automaton
+from quiverflow.automata.automaton import Automaton, check_automaton
 from quiverflow.automata.comparison import check_alphabets
 from quiverflow.automata.machines import Machine
 from quiverflow.checks import Array, as_floats, check_finite, check_probabilities, check_shape
@@ -53,6 +53,7 @@ class MeasureOnce(Automaton):
 
     def product(self, other: "MeasureOnce") -> "MeasureOnce":
         """A machine that accepts when both do, so that probabilities multiply. Also written `first & second`."""
+        check_automaton(other, "other")
         if not isinstance(other, MeasureOnce):
             raise TypeError(_NO_PRODUCT)
         check_alphabets(self.alphabet, other.alphabet)
@@ -157,7 +158,8 @@ def mixture(machines: Sequence[Automaton], weights: Any = None) -> Automaton:
     check_shape(weights.shape, (len(parts),), "weights")
     check_finite(weights, "weights")
     check_probabilities(weights, "weights", advice="Pass a probability for each machine.", tolerance=1e-3)
-    for machine in parts:
+    for place, machine in enumerate(parts):
+        check_automaton(machine, f"machines[{place}]")
         check_alphabets(parts[0].alphabet, machine.alphabet)
     if any(part._starts_halting for part in parts) and any(part.start is not None for part in parts):
         raise ValueError("A machine that begins on a halting state has no start marker, and another has. Give it one.")

@@ -52,7 +52,9 @@ class Reader:
                 return self._short_probability(self.alphabet.spell(codes))
         vector, accepted = self._advance(self.checked(word), self.vector)
         # Over a huge power, rounding would show in the length of a vector that should keep it.
-        return float(self._finish(vector if self.halts else normalize(vector), accepted))
+        # With no accepting state, a block shows no halting, although amplitude may be rejected.
+        keeps_length = not self.halts and len(self.last)
+        return float(self._finish(normalize(vector) if keeps_length else vector, accepted))
 
     def probabilities(self, words: Any, lengths: Any = None) -> Array:
         words = as_words(words)
