@@ -154,3 +154,20 @@ def test_text_and_latex():
     assert str((sigma @ e_star).d()) == "Dσ|(e*)(de*)"
     assert str(framing("x")[1] @ (generator("p", "y", "x") + 1j * generator("q", "y", "x"))) == "e*[x] (p + (0+1i) q)"
     assert generator(r"\input{50%_$}").latex() == r"\mathrm{\backslash input\{50\%\_\$\}}"
+
+
+@pytest.mark.parametrize(("name", "twin"), [(1, np.int64(1)), ("a", np.str_("a")), ((0, 1), tuple(np.arange(2)))])
+def test_numpy_scalars_name_the_same_symbols(name, twin):
+    def symbols(label):
+        units = framing_unit(label), state_unit(label)
+        return [generator(label, label, label), *framing(label), activation(label, label), *units]
+
+    assert symbols(name) == symbols(twin)
+
+
+def test_plain_matrices_are_no_module_or_tangent():
+    module = ActivationModule({"a": np.eye(2)}, np.eye(2))
+    with pytest.raises(TypeError, match="module is a dict"):
+        generator("a").evaluate({"a": np.eye(2)}, [1, 0])
+    with pytest.raises(TypeError, match=r"module\.tangent"):
+        generator("a").d().evaluate(module, [1, 0], {"a": np.eye(2)})

@@ -166,3 +166,13 @@ def test_a_point_owns_its_matrices_and_can_be_pickled():
 def test_bad_representations_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_an_argument_of_another_kind_is_named(point):
+    with pytest.raises(TypeError, match="quiver is a dict"):
+        Representation({"a": ("x", "y")}, {"a": 1})
+    with pytest.raises(TypeError, match="other is a ndarray"):
+        point.is_same_point(point.coordinates)
+    for method in point.matrix, point.operator:
+        with pytest.raises(TypeError, match=r"quiver\.path"):
+            method("a")

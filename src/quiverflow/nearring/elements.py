@@ -4,7 +4,9 @@ import cmath
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from numbers import Complex
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from quiverflow.checks import as_count
 from quiverflow.nearring import evaluation, printing, rewriting
@@ -96,6 +98,10 @@ class Element:
         """
         if len(tangents) != self.degree and not self._is_zero:
             raise ValueError(f"A form of degree {self.degree} takes {self.degree} tangents, not {len(tangents)}.")
+        if not hasattr(module, "framing_matrix"):
+            raise TypeError(f"module is a {type(module).__name__}. Pass a machine, module or representation first.")
+        if wrong := [tangent for tangent in tangents if not hasattr(tangent, "framing_matrix")]:
+            raise TypeError(f"A tangent is a {type(wrong[0]).__name__}. Make it with module.tangent(...).")
         roots = self.roots
         values = evaluation.evaluate(roots, module, inputs, tangents)
         if len(roots) == 1:
@@ -202,28 +208,28 @@ class Element:
 
 def generator(name: Hashable, tail: Hashable = None, head: Hashable = None) -> Element:
     """A generator of the algebra `A`: a symbol of an alphabet or, with a tail and a head, an arrow of a quiver."""
-    return _letter(Letter("generator", name, Space("V", tail), Space("V", head)))
+    return _letter(Letter("generator", _plain(name), _space("V", tail), _space("V", head)))
 
 
 def framing(vertex: Hashable = None) -> tuple[Element, Element]:
     """The framing `e`, from `F` to `V`, and its adjoint `e*`."""
-    outer, inner = Space("F", vertex), Space("V", vertex)
+    outer, inner, vertex = _space("F", vertex), _space("V", vertex), _plain(vertex)
     return _letter(Letter("framing", vertex, outer, inner)), _letter(Letter("adjoint", vertex, inner, outer))
 
 
 def activation(name: Hashable = "σ", vertex: Hashable = None) -> Element:
     """A function on `F`, which each module supplies. On a machine it is a measurement."""
-    return Element([activate(name, Node("input", Space("F", vertex)))])
+    return Element([activate(_plain(name), Node("input", _space("F", vertex)))])
 
 
 def framing_unit(vertex: Hashable = None) -> Element:
     """The identity `1_F` of a framing space."""
-    return Element([Node("input", Space("F", vertex))])
+    return Element([Node("input", _space("F", vertex))])
 
 
 def state_unit(vertex: Hashable = None) -> Element:
     """The identity `1_A` of a state space: in a quiver, the trivial path at a vertex."""
-    return Element([Node("input", Space("V", vertex))])
+    return Element([Node("input", _space("V", vertex))])
 
 
 def total(elements: Iterable[Element]) -> Element:
@@ -254,6 +260,19 @@ def derivative(function: Element, point: Element, *directions: Element) -> Eleme
     unit = framing_unit(node.target.vertex)
     point_root, *roots = ((unit @ element).roots[0] for element in (point, *directions))
     return Element([activate(node.label, point_root, roots)])
+
+
+def _plain(name: Hashable) -> Hashable:
+    """Nodes tell names apart by their text, in which NumPy's scalars differ from the Python values that they equal."""
+    if type(name) is tuple:
+        return tuple(map(_plain, name))
+    if not isinstance(name, Hashable):
+        raise TypeError(f"The name {name!r} is not hashable. Use a string, a number or a tuple.")
+    return name.item() if isinstance(name, np.generic) else name
+
+
+def _space(kind: Literal["F", "V"], vertex: Hashable) -> Space:
+    return Space(kind, _plain(vertex))
 
 
 def _letter(letter: Letter) -> Element:

@@ -19,6 +19,8 @@ from quiverflow.quivers.paths import PathCombination
 from quiverflow.quivers.quiver import Quiver
 from quiverflow.quivers.stability import balance, direct_sum, generated_dimensions
 
+_PATH_ADVICE = "Make a path with quiver.path(*arrows)."
+
 
 class Representation:
     """A matrix for each arrow of a quiver and a framing `e = (ε b)` at each vertex. It never changes.
@@ -39,6 +41,7 @@ class Representation:
     """
 
     def __init__(self, quiver: Quiver, arrows: Mapping[Any, Any], framings: Mapping[Any, Any] | None = None) -> None:
+        _check_type(quiver, Quiver, "quiver", "Pass Quiver({name: (tail, head)}).")
         arrows, given = as_matrices(arrows, "arrows"), as_matrices({} if framings is None else framings, "framings")
         quiver.check_arrows(arrows, "arrows", complete=True)
         if framings is None:
@@ -95,6 +98,7 @@ class Representation:
 
     def matrix(self, element: PathCombination) -> Array:
         """The matrix of a path, or of a combination of paths that all have the same tail and head."""
+        _check_type(element, PathCombination, "element", _PATH_ADVICE)
         if len({(path.tail, path.head) for path in element.terms}) != 1:
             raise ValueError(f"The paths of {element} do not share one tail and head. Use operator(element).")
         terms = []
@@ -107,6 +111,7 @@ class Representation:
 
     def operator(self, element: PathCombination) -> Array:
         """Any element of the path algebra, as a matrix on `V = ⊕ V_i` in the order of the vertices."""
+        _check_type(element, PathCombination, "element", _PATH_ADVICE)
         sizes = self.dimensions
         blocks = {head: {tail: np.zeros((sizes[head], sizes[tail]), self.dtype) for tail in sizes} for head in sizes}
         for path, coefficient in element.terms.items():
@@ -138,6 +143,7 @@ class Representation:
             other: Another representation.
             tolerance: The relative difference that still counts as none. By default the root of the precision.
         """
+        _check_type(other, Representation, "other", "Pass a Representation.")
         shape = self.quiver, self.dimensions, self.framing_dimensions
         if shape != (other.quiver, other.dimensions, other.framing_dimensions) or self._stable != other._stable:
             return False
@@ -272,6 +278,11 @@ class Representation:
         copy = matrix.astype(self.dtype)
         copy.flags.writeable = False
         return copy
+
+
+def _check_type(value: Any, kind: type, name: str, advice: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} is a {type(value).__name__}. {advice}")
 
 
 def _as_input(values: Any) -> Array:
