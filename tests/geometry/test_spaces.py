@@ -221,3 +221,12 @@ def test_bad_arguments_are_named(call, message):
 def test_geometry_loads_no_compiler():
     script = "import sys, quiverflow.geometry; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("space", [simplex, density])
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("name", ["inner", "lift", "lift_inverse", "likelihood", "exponential", "replicator", "metric"])
+def test_the_axes_of_a_state_never_broadcast(space, size, name):
+    state = space.barycenter(2)
+    with pytest.raises(ValueError, match="has shape"):
+        getattr(space, name)(state, space.barycenter(size), *[state] * (name == "metric"))

@@ -18,14 +18,16 @@ class Simplex(StateSpace):
         return np.full(checks.as_count(size, "size"), 1 / size)
 
     def inner(self, first: ArrayLike, second: ArrayLike) -> Array:
-        return np.vecdot(as_vectors(first, "first"), as_vectors(second, "second"))
+        first = as_vectors(first, "first")
+        return np.vecdot(first, as_vectors(second, "second", first.shape[-1]))
 
     def project(self, direction: ArrayLike) -> Array:
         direction = as_vectors(direction, "direction")
         return direction - direction.mean(-1, keepdims=True)
 
     def metric(self, state: ArrayLike, first: ArrayLike, second: ArrayLike) -> Array:
-        return self.inner(as_vectors(first, "first") / _interior(state), second)
+        state = _interior(state)
+        return self.inner(as_vectors(first, "first", state.shape[-1]) / state, second)
 
     def replicator(self, state: ArrayLike, direction: ArrayLike) -> Array:
         state = as_probabilities(state, "state")

@@ -20,7 +20,8 @@ class DensityMatrices(StateSpace):
         return np.diag(simplex.barycenter(size))
 
     def inner(self, first: ArrayLike, second: ArrayLike) -> Array:
-        return linalg.inner(as_hermitian(first, "first"), as_hermitian(second, "second"))
+        first = as_hermitian(first, "first")
+        return linalg.inner(first, as_hermitian(second, "second", first.shape[-1]))
 
     def project(self, direction: ArrayLike) -> Array:
         direction = as_hermitian(direction, "direction")

@@ -77,7 +77,7 @@ class StateSpace(ABC):
 
     def lift_inverse(self, state: ArrayLike, target: ArrayLike) -> Array:
         """The direction, with sum or trace 0, that lifts `state` to `target`."""
-        return self.gamma_inverse(target) - self.gamma_inverse(state)
+        return _sum(-self.gamma_inverse(state), self.gamma_inverse(target), "target")
 
     def lift_derivative(self, state: ArrayLike, direction: ArrayLike, change: ArrayLike) -> Array:
         """The derivative of `lift` as its direction moves along `change` (eq. 46, 78)."""
@@ -140,4 +140,11 @@ class StateSpace(ABC):
         return self.gamma((shares * logarithms).sum(axis))
 
     def _moved(self, state: ArrayLike, direction: ArrayLike) -> Array:
-        return self.gamma_inverse(state) + self.project(direction)
+        return _sum(self.gamma_inverse(state), self.project(direction), "The direction or cost")
+
+
+def _sum(log_state: Array, other: Array, name: str) -> Array:
+    """Only leading axes broadcast."""
+    if other.shape[-1] != log_state.shape[-1]:
+        raise ValueError(f"{name} has shape {other.shape}. Its last axis must have the state's {log_state.shape[-1]}.")
+    return log_state + other
