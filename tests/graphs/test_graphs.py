@@ -201,3 +201,31 @@ def test_new_weights_follow_the_order_of_the_edges_and_survive_copying(shape, rn
 def test_bad_input_is_refused(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+@pytest.mark.parametrize("kind", [networkx.Graph, networkx.DiGraph, networkx.MultiGraph])
+def test_unweighted_pairs_average_and_do_not_swap(kind):
+    pairs = [(0, 1), (1, 0)] if kind is networkx.DiGraph else [(0, 1)]
+    assert np.allclose(dense(qf.Graph.from_networkx(kind(pairs))), 0.5)
+    assert np.allclose(dense(qf.Graph.from_networkx(kind(pairs), normalize=False)), [[0, 1], [1, 0]])
+
+
+def test_what_a_masked_array_hides_never_counts(rng):
+    guide, hidden = rng.normal(size=(5, 6, 2)), rng.random((5, 6, 2)) < 0.1
+    masked, inside = np.ma.masked_array(np.where(hidden, 1e6, guide), hidden), ~hidden.any(-1)
+    graph = qf.grid_graph((5, 6), guide=guide, mask=inside)
+    assert np.allclose(dense(qf.grid_graph((5, 6), guide=masked)), dense(graph))
+    assert (qf.grid_graph((5, 6), mask=np.ma.masked_array(np.ones((5, 6)), ~inside)).mask == inside).all()
+    assert np.allclose(graph.average(masked), graph.average(guide))
+    with pytest.raises(ValueError, match="values is masked at"):
+        qf.grid_graph((5, 6)).average(masked)
+    with pytest.raises(ValueError, match="points is masked at"):
+        qf.knn_graph(masked.reshape(-1, 2))
+
+
+def test_a_huge_contrast_ignores_the_guide(rng):
+    assert np.allclose(dense(qf.grid_graph(5, guide=rng.random(5), contrast=1e300)), dense(qf.grid_graph(5)))
+
+
+def test_a_shape_may_be_one_number():
+    assert qf.Graph.from_scipy(np.eye(3), shape=3).shape == (3,)

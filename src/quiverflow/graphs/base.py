@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quiverflow.checks import Array, as_floats, check_finite, check_shape
+from quiverflow.checks import Array, as_count, as_floats, check_finite, check_shape, first_place
 from quiverflow.native.layout import Layout
 from quiverflow.native.passes import Pass
 from quiverflow.native.sweep import sweep
@@ -56,7 +56,7 @@ class Graph(ABC):
         return {name: value for name, value in vars(self).items() if name != "serial"}
 
     @staticmethod
-    def from_scipy(matrix: Any, *, normalize: bool = True, shape: Sequence[int] | None = None) -> Graph:
+    def from_scipy(matrix: Any, *, normalize: bool = True, shape: int | Sequence[int] | None = None) -> Graph:
         """A graph in which vertex i gives vertex k the weight `matrix[i, k]`.
 
         Args:
@@ -132,6 +132,7 @@ class Graph(ABC):
         """Apply Ω to real or complex values of shape `(*shape, ...)` (Schwarz et al. 2023, eq. 107)."""
         array = as_floats(values, "values", allow_complex=True)
         check_shape(array.shape[: len(self.shape)], self.shape, "values, on its leading axes,")
+        check_visible(values, "values", self.mask)
         check_finite(array, "values", self.mask)
         flat = array.reshape(*self.shape, -1)
         flat = np.ascontiguousarray(flat).view(flat.real.dtype) if flat.dtype.kind == "c" else flat
@@ -177,6 +178,23 @@ class Graph(ABC):
 
         They may overwrite a `disposable` source.
         """
+
+
+def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    """Check the arrangement of a graph's vertices."""
+    return tuple(as_count(length, "Each length in shape") for length in np.atleast_1d(shape).tolist())
+
+
+def check_visible(values: Any, name: str, mask: Array | None = None) -> None:
+    """Refuse a `MaskedArray` that hides an entry inside `mask`, where what lies under it would count."""
+    if isinstance(values, np.ma.MaskedArray):
+        hidden = np.ma.getmaskarray(values)
+        hidden = hidden if mask is None else hidden.reshape(*mask.shape, -1).any(-1) & mask
+        if hidden.any():
+            raise ValueError(
+                f"{name} is masked at {first_place(hidden)}, which is in the graph. Fill it in or leave it out, "
+                "as grid_graph does with mask=."
+            )
 
 
 def _builders() -> Any:

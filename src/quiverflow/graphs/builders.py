@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from quiverflow.checks import Array, as_array, as_count, as_floats, check_finite, check_shape, first_place
-from quiverflow.graphs.base import Graph
+from quiverflow.graphs.base import Graph, as_shape
 from quiverflow.graphs.sparse import SparseGraph, check_edge_count
 
 
-def from_scipy(matrix: Any, normalize: bool, shape: Sequence[int] | None = None) -> Graph:
+def from_scipy(matrix: Any, normalize: bool, shape: int | Sequence[int] | None = None) -> Graph:
     matrix = matrix if sparse.issparse(matrix) else as_floats(matrix, "matrix")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise ValueError(f"matrix has shape {matrix.shape}. Pass a square matrix, with a row for each vertex.")
@@ -21,7 +21,7 @@ def from_scipy(matrix: Any, normalize: bool, shape: Sequence[int] | None = None)
         raise TypeError(f"matrix must be real, not {matrix.dtype}. Pass its real part or its modulus.")
     size = matrix.shape[0]
     check_edge_count(size)
-    lengths = (size,) if shape is None else tuple(as_count(length, "Each length in shape") for length in shape)
+    lengths = (size,) if shape is None else as_shape(shape)
     if math.prod(lengths) != size:
         raise ValueError(f"shape {lengths} has {math.prod(lengths)} vertices, but matrix has {size} rows.")
     if hasattr(matrix, "check_format"):
@@ -67,6 +67,11 @@ def _vertex_numbers(values: ArrayLike, name: str, n_vertices: int | None) -> tup
     return numbers.astype(np.int64), size
 
 
+def _unit_weight(normalize: bool) -> float:
+    """With weights of 1, separate pairs would pass for rows that sum to 1, and swap their values."""
+    return 1.0 + normalize
+
+
 def from_edges(
     edges: ArrayLike, weights: ArrayLike | None, n_vertices: int | None, directed: bool, normalize: bool
 ) -> Graph:
@@ -76,8 +81,7 @@ def from_edges(
     pairs, size = _vertex_numbers(edges, "edges", n_vertices)
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError(f"edges has shape {pairs.shape}. Pass one row of two vertices for each edge.")
-    # With weights of 1, separate pairs would pass for rows that sum to 1, and swap their values.
-    values = np.full(len(pairs), 1.0 + normalize) if weights is None else as_floats(weights, "weights")
+    values = np.full(len(pairs), _unit_weight(normalize)) if weights is None else as_floats(weights, "weights")
     check_shape(values.shape, pairs.shape[:1], "weights")
     check_finite(values, "weights")
     if not directed:
@@ -99,7 +103,9 @@ def from_networkx(graph: Any, weight: str | None, normalize: bool) -> Graph:
 
     if not len(graph):
         raise ValueError("graph has no nodes. Pass at least one.")
-    return from_scipy(networkx.to_scipy_sparse_array(graph, weight=weight, dtype=float), normalize)
+    matrix = networkx.to_scipy_sparse_array(graph, weight=weight, dtype=float)
+    weighted = weight is not None and any(weight in attributes for *_, attributes in graph.edges(data=True))
+    return from_scipy(matrix if weighted else matrix * _unit_weight(normalize), normalize)
 
 
 def from_mesh(faces: ArrayLike, n_vertices: int | None, normalize: bool) -> Graph:

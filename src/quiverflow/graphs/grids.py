@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quiverflow.checks import Array, as_count, as_floats, as_mask, as_number, check_finite, check_shape
-from quiverflow.graphs.base import Graph
+from quiverflow.graphs.base import Graph, as_shape
 from quiverflow.graphs.box import UniformGrid
 from quiverflow.graphs.sparse import SparseGraph, check_edge_count
 from quiverflow.graphs.stencil import Stencil, overlap, stencil_matrix
@@ -32,7 +32,7 @@ def grid_graph(
         shape: The length of each axis.
         radius: How far the box extends, up to 256. One number serves every axis.
         guide: An image of `shape`, with or without a last axis of channels. Neighbours whose values differ by d get
-            the weight `exp(-d² / 2 contrast²)`.
+            the weight `exp(-d² / 2 contrast²)`. A vertex that a `MaskedArray` hides takes no part.
         mask: Which vertices take part. The others have no edges, and their values are never read.
         spacing: The size of a cell. On a coarser axis the box is shorter, and its ends count less, so that averaging
             spreads equally far in every direction.
@@ -42,7 +42,7 @@ def grid_graph(
     Returns:
         A graph whose rows sum to 1. Without a guide it stores nothing per edge.
     """
-    lengths = tuple(as_count(length, "Each length in shape") for length in np.atleast_1d(shape).tolist())
+    lengths = as_shape(shape)
     if not 1 <= len(lengths) <= 3:
         raise ValueError(f"shape {lengths} has {len(lengths)} axes. A grid has 1 to 3; leave out classes and channels.")
     radii = [as_count(each, "radius", minimum=0) for each in _per_axis(radius, lengths, "radius")]
@@ -55,9 +55,17 @@ def grid_graph(
         _taps(reach, size / min(sizes), reach if wrap else length - 1)
         for reach, size, wrap, length in zip(radii, sizes, wraps, lengths, strict=True)
     )
+    mask = np.ma.filled(mask, 0) if isinstance(mask, np.ma.MaskedArray) else mask
     inside = None if mask is None else as_mask(mask, lengths).copy()
-    grid = UniformGrid(lengths, taps, wraps, inside)
-    return grid if guide is None else _guided(grid, guide, contrast)
+    if guide is None:
+        return UniformGrid(lengths, taps, wraps, inside)
+    image = as_floats(guide, "guide")
+    image = image[..., None] if image.ndim == len(lengths) else image
+    check_shape(image.shape[:-1], lengths, "guide, apart from its channels,")
+    if isinstance(guide, np.ma.MaskedArray) and np.ma.is_masked(guide):
+        visible = np.asarray(~np.ma.getmaskarray(guide).reshape(image.shape).any(-1))
+        inside = visible if inside is None else inside & visible
+    return _guided(UniformGrid(lengths, taps, wraps, inside), image, contrast)
 
 
 def _per_axis(value: Any, shape: tuple[int, ...], name: str) -> list[Any]:
@@ -79,10 +87,8 @@ def _taps(radius: int, coarseness: float, longest: int) -> Array:
     return np.array([end, *[1.0] * (2 * whole + 1), end])
 
 
-def _guided(grid: UniformGrid, guide: ArrayLike, contrast: float | None) -> Graph:
-    image, shape, mask = as_floats(guide, "guide"), grid.shape, grid.mask
-    image = image[..., None] if image.ndim == len(shape) else image
-    check_shape(image.shape[:-1], shape, "guide, apart from its channels,")
+def _guided(grid: UniformGrid, image: Array, contrast: float | None) -> Graph:
+    shape, mask = grid.shape, grid.mask
     check_finite(image, "guide", mask)
     offsets = grid.offsets
     check_edge_count(grid.size * len(offsets))
@@ -108,7 +114,7 @@ def _guided(grid: UniformGrid, guide: ArrayLike, contrast: float | None) -> Grap
         adjacent = np.concatenate([d[d < np.inf] for d in map(differences, np.eye(len(shape), dtype=int).tolist())])
         variance = float(adjacent.sum(dtype=float)) / max(len(adjacent), 1)
     else:
-        variance = (as_number(contrast, "contrast", positive=True) / unit) ** 2
+        variance = min(as_number(contrast, "contrast", positive=True) / unit, 1e15) ** 2
     weights = np.empty((len(offsets), *shape), image.dtype)
     for plane, offset, tap in zip(weights, offsets, reduce(np.multiply.outer, grid.taps).ravel().tolist(), strict=True):
         exponents = differences(offset) * (-0.5 / min(max(variance, 1e-30), 1e30))

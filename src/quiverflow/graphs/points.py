@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quiverflow.checks import as_count, as_floats, check_choice, check_finite
-from quiverflow.graphs.base import Graph
+from quiverflow.graphs.base import Graph, check_visible
 from quiverflow.graphs.sparse import check_edge_count
 from quiverflow.native.threads import parallel_map
 
@@ -31,6 +31,7 @@ def knn_graph(points: ArrayLike, k: int = 7, *, weights: str = "gaussian") -> Gr
     cloud = as_floats(points, "points")
     if cloud.ndim != 2:
         raise ValueError(f"points has shape {cloud.shape}. Pass one row of coordinates for each point.")
+    check_visible(points, "points")
     check_finite(cloud, "points", limit=1e150)
     check_choice(weights, ("gaussian", "uniform"), "weights")
     size = len(cloud)
