@@ -295,3 +295,41 @@ def spoiled(shape, place, value, fill=0.0):
 def test_bad_input_is_refused(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         qf.flow(**{"costs": np.zeros((7, 19, 3)), "graph": GRID} | change)
+
+
+@pytest.mark.parametrize("space", ["simplex", "ball"])
+def test_testing_for_purity_takes_little_memory(space, rng):
+    graph = qf.grid_graph((1024, 1008), mask=rng.random((1024, 1008)) < 0.95)
+    costs = 1e4 * random_costs(rng, graph.shape, (2,), "f4")
+    with limit_threads(1):
+        qf.flow(costs, graph, method="euler", space=space)
+        tracemalloc.start()
+        qf.flow(costs, graph, method="euler", space=space)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak <= 3 * costs.nbytes
+
+
+def test_masked_costs_must_lie_outside_the_graph(rng):
+    inside = rng.random(GRID.shape) < 0.8
+    costs = np.ma.masked_array(rng.normal(size=(*GRID.shape, 2)), np.dstack([~inside] * 2))
+    assert ((qf.flow(costs, qf.grid_graph(GRID.shape, mask=inside), time=1).labels >= 0) == inside).all()
+    with pytest.raises(ValueError, match="costs is masked at"):
+        qf.flow(costs, GRID, time=1)
+
+
+def test_the_directions_of_tiny_bloch_vectors_have_length_one(rng):
+    costs = 1e-30 * random_costs(rng, GRID.shape, (2,), "f4")
+    assert np.allclose(np.linalg.norm(qf.flow(costs, GRID, time=0, space="ball").vectors, axis=-1), 1)
+
+
+def test_a_result_resumes_only_in_its_own_space(rng):
+    first = qf.flow(random_costs(rng, GRID.shape, (2,), "f4"), GRID, time=1)
+    assert qf.flow(initial=first, time=1, space="simplex").time == 2
+    with pytest.raises(ValueError, match="cannot resume there"):
+        qf.flow(initial=first, time=1, space="ball")
+
+
+def test_a_time_that_would_overflow_is_refused(rng):
+    with pytest.raises(ValueError, match="Pass a shorter time"):
+        qf.flow(random_costs(rng, GRID.shape, (2,), "f4"), GRID, step=1e38, time=1e39)

@@ -82,13 +82,14 @@ def states(space: Space, layout: Layout, point: Array, trace: float = 1.0) -> Ar
 def purities(space: Space, layout: Layout, point: Array) -> Array:
     """The purity of Γ of a stored point, at each vertex, with a batch axis."""
 
-    def squares(rows: Array) -> Array:
+    def purity(rows: Array) -> Array:
         part, stored = layout.some_rows(len(rows)), _gamma(space, layout, rows)
         sums = replace(part, planes=1).zeros(rows)
         sweep(part, [vertexwise(inner_product, part, (stored, stored, sums, sums), cost=0.05)])
+        sums[...] = space.purity(sums)
         return sums
 
-    return space.purity(layout.unpack(point, Mixing.identity(1), squares)[..., 0])
+    return layout.unpack(point, Mixing.identity(1), purity)[..., 0]
 
 
 def _gamma(space: Space, layout: Layout, rows: Array) -> Array:

@@ -13,6 +13,7 @@ from quiverflow.flows.result import FlowResult
 from quiverflow.flows.run import as_states, flow
 from quiverflow.geometry import StateSpace, density, simplex
 from quiverflow.graphs import Graph
+from quiverflow.graphs.base import check_visible
 
 _SPACES = {"simplex": simplex, "matrices": density}
 
@@ -85,6 +86,7 @@ def commuting_flow(costs: ArrayLike, graph: Graph, projectors: Projectors, **opt
         **options: As for `flow`. `time` is needed if a rank is above 1, since such a state never becomes pure.
     """
     values, space = as_states(costs, "costs", graph.shape, None)
+    check_visible(costs, "costs", graph.mask)
     if len(space.shape) == 2:
         check_finite(values, "costs", graph.mask)
         values = projectors.restrict(values if graph.mask is None else np.where(graph.mask[..., None, None], values, 0))

@@ -13,6 +13,7 @@ from quiverflow.flows import driver
 from quiverflow.flows.eigenvectors import top_eigenvectors
 from quiverflow.flows.spaces import Ball, Matrices, Simplex, Space
 from quiverflow.graphs import Graph
+from quiverflow.linalg import normalize
 from quiverflow.native.devices import Device, beside, export, using
 from quiverflow.native.layout import Layout
 
@@ -32,7 +33,8 @@ class Options(NamedTuple):
 
     def satisfied_by(self, purity: Array, mask: Array | None) -> bool:
         """Whether the stopping rule holds."""
-        pure = (purity if mask is None else purity[beside(purity, mask)]) >= 1 - self.tolerance
+        pure = purity >= 1 - self.tolerance
+        pure = pure if mask is None else pure[beside(pure, mask)]
         return int(pure.sum()) >= SHARES[self.stop] * pure.size
 
 
@@ -110,7 +112,7 @@ class FlowResult:
             raise AttributeError("A flow on probabilities has no vectors. Read .labels or .state.")
         point = self._point()
         if isinstance(self._space, Ball):
-            return point / np.maximum(np.linalg.norm(point, axis=-1, keepdims=True), np.finfo(point.dtype).tiny)
+            return normalize(point)
         vectors = top_eigenvectors(point)
         return vectors if self.graph.mask is None else vectors * beside(vectors, self.graph.mask)[..., None]
 

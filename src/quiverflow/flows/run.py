@@ -27,7 +27,7 @@ from quiverflow.flows.initial import logarithms
 from quiverflow.flows.methods import choose_method
 from quiverflow.flows.result import SHARES, FlowResult, Options
 from quiverflow.flows.spaces import Matrices, Space, space_for
-from quiverflow.graphs.base import Graph, Spares
+from quiverflow.graphs.base import Graph, Spares, check_visible
 from quiverflow.graphs.cascade import Cascade
 from quiverflow.graphs.sparse import SparseGraph
 from quiverflow.native.devices import adopt, choose_device, export, using
@@ -113,7 +113,7 @@ def flow(
         earlier._device if earlier and device is None else choose_device(device, initial if costs is None else costs)
     )
     with using(where):
-        run = _resume(earlier, graph) if earlier else _start(costs, initial, graph, space, options)
+        run = _resume(earlier, graph, space) if earlier else _start(costs, initial, graph, space, options)
         now, reason, evaluations, saved = _integrate(run, options, duration, saves, until_pure=time is None)
         states, times = (None, None) if save_at is None else (export(saved), run.time + saves)
     result = FlowResult(
@@ -164,6 +164,7 @@ def as_states(values: Any, name: str, leading: tuple[int, ...], kind: str | None
 def _start(costs: Any, initial: Any, graph: Graph, kind: str | None, options: Options) -> _Run:
     name, given = ("initial", initial) if costs is None else ("costs", costs)
     values, space = as_states(adopt(given) if is_on_gpu(given) else given, name, graph.shape, kind)
+    check_visible(given, name, graph.mask)
     check_finite(values, name, graph.mask, limit=space.largest_cost / max(graph.norm, 1))
     graph = _suited(graph, space)
     layout = graph.layout(space.planes, values.real.dtype)
@@ -179,7 +180,9 @@ def _start(costs: Any, initial: Any, graph: Graph, kind: str | None, options: Op
     return _Run(graph, space, layout, (point, layout.zeros()) if options.variable == "rho" else (point,), spares)
 
 
-def _resume(earlier: FlowResult, graph: Graph) -> _Run:
+def _resume(earlier: FlowResult, graph: Graph, kind: str | None) -> _Run:
+    if kind is not None and space_for(earlier._space.shape, earlier._space.is_complex, kind) != earlier._space:
+        raise ValueError(f'initial did not run in space="{kind}", so it cannot resume there.')
     check_shape(earlier.graph.shape, graph.shape, "The graph of initial")
     graph = _suited(graph, earlier._space)
     layout = replace(earlier._layout, grid=graph.on_grid)
@@ -202,6 +205,11 @@ def _integrate(
     """Advance `run`. Returns the time that it stopped at, why, its evaluations, and its states at `saves`."""
     graph, space, layout, points, spares, now = run
     method = choose_method(options.method, options.step, graph.norm * options.trace, duration)
+    if (growth := duration * graph.norm * options.trace) > space.largest_cost and not until_pure:
+        raise ValueError(
+            f"By time {duration:g} the logarithms of the states would grow to {growth:.3g}, past the limit of "
+            f"{space.largest_cost:g}. Pass a shorter time, or normalise the weights."
+        )
     engine, end = driver.Driver(graph, space, layout, method, points[0], (*points, None)[1], spares), now + duration
     dtype = np.result_type(layout.dtype, 1j if space.is_complex else 1)
     saved = allocate((len(saves), *graph.shape, *space.shape), dtype)
