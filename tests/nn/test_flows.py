@@ -188,3 +188,15 @@ def test_memory_grows_with_the_root_of_the_steps():
 def test_bad_input_is_refused(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         qf.nn.flow(**{"costs": torch.zeros(2, *SHAPE, 3), "graph": GRAPHS["uniform"]} | change)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_derivatives_that_are_not_there_are_refused():
+    costs, graph = torch.randn(1, *SHAPE, 3, dtype=torch.float64), qf.grid_graph(SHAPE)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda values: qf.nn.flow(values, graph), (costs,), (costs,))
+    (gradient,) = torch.autograd.grad(
+        qf.nn.flow(costs.requires_grad_(), graph).square().sum(), costs, create_graph=True
+    )
+    with pytest.raises(NotImplementedError, match="second derivatives"):
+        gradient.sum().backward()

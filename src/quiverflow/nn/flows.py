@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from quiverflow.graphs import Graph
 from quiverflow.nn.operators import flow_operator
@@ -56,6 +57,10 @@ def flow(
     duration = time if isinstance(time, Tensor) else torch.tensor(time, dtype=torch.float64)
     if duration.numel() != 1:
         raise ValueError(f"time has shape {tuple(duration.shape)}. Pass one time for the whole batch.")
+
+    # PyTorch would take the tangent of a custom operator to be zero, without a word.
+    if any(unpack_dual(tensor).tangent is not None for tensor in (values, duration, *stages)):
+        raise NotImplementedError("qf.nn.flow has no forward-mode derivative. Use backward or torch.autograd.grad.")
 
     values = values.to(torch.promote_types(values.dtype, torch.float32))
     precision = torch.float64 if values.dtype in (torch.float64, torch.complex128) else torch.float32

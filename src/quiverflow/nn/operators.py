@@ -126,4 +126,9 @@ def _backward(ctx: Any, gradient: Tensor, _: Any) -> tuple[Any, ...]:
     return by_values, by_weights or [None] * len(weights), by_time, *[None] * 7
 
 
+def _refuse(*_: Any) -> None:
+    raise NotImplementedError("qf.nn.flow has no second derivatives. Detach its gradient before differentiating again.")
+
+
 flow_operator.register_autograd(_backward, setup_context=_remember)
+_backward_operator.register_autograd(_refuse)
