@@ -72,7 +72,7 @@ def test_the_euclidean_geometry_is_a_plain_network():
 class TestAgainstTheRepresentation:
     def test_outputs(self, geometry, dtype, width):
         network, inputs = curved_network(geometry, dtype, width), torch.randn(4, 5, 2, dtype=dtype)
-        expected = network.representation().forward(inputs, np.tanh, alpha=network.alpha, gain=network.gain)
+        expected = network.representation().forward(inputs, "tanh", alpha=network.alpha, gain=network.gain)
         assert_close(network(inputs), torch.from_numpy(expected))
         assert_close(network.fold()({"x": inputs})["y"], torch.from_numpy(expected))
 
@@ -256,3 +256,12 @@ def test_tuple_names_and_an_activation_of_ones_own_can_be_saved(tmp_path):
 def test_bad_settings_are_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("activation", ["relu", "sigmoid", "tanh", "identity"])
+def test_a_complex_network_computes_what_its_representation_does(activation, rng):
+    point = Representation.random(TANGLE, 2, dtype=complex, rng=0)
+    inputs = rng.normal(size=(5, 2)) + 1j * rng.normal(size=(5, 2))
+    network = QuiverNetwork.from_representation(point, gain=3, activation=activation)
+    for each in network, network.fold():
+        assert_close(each(torch.tensor(inputs)), torch.tensor(point.forward(inputs, activation, gain=3)))

@@ -12,6 +12,19 @@ from quiverflow.quivers.blocks import Layout
 Layers = Mapping[Hashable, tuple[torch.Tensor, torch.Tensor]]
 
 
+class SplitActivation(nn.Module):
+    """A real function f on complex numbers, as `f(x) + i(f(y) - f(0))`, which is how `qf.nearring` extends it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        """Apply the function to real and imaginary parts."""
+        offset = self.function(values.real.new_zeros(()))
+        return torch.complex(self.function(values.real), self.function(values.imag) - offset)
+
+
 class FoldedNetwork(nn.Module):
     """A linear layer at each vertex that arrows enter, which reads the values at their tails side by side."""
 

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from quiverflow.checks import as_number, check_choice
-from quiverflow.nn.quivers.folded import Layers, plain_network
+from quiverflow.nn.quivers.folded import Layers, SplitActivation, plain_network
 from quiverflow.nn.quivers.guard import Guard
 from quiverflow.nn.quivers.point import Fold, Point, Space
 from quiverflow.nn.storage import load_module, save_module
@@ -48,6 +48,7 @@ class QuiverNetwork(nn.Module):
         geometry: "compact" (α = 1), "euclidean" (α = 0, a plain network), "hyperbolic" (α = -1), or "learned": an α
             for each vertex, which starts at 0, and a positive weight λ for each arrow, which starts at 1.
         activation: "relu", "gelu", "silu", "sigmoid", "tanh", "identity", or a module or function of your own.
+            In a complex network the named ones act on real and imaginary parts, as in `Representation.forward`.
         gain: The radius of curvature. A compact layer stretches no vector by more than `gain / 2`.
         bias: Whether each vertex but the sources has a bias, or the number `n - d` of biases at each vertex.
         generator: The source of the initial weights.
@@ -125,12 +126,14 @@ class QuiverNetwork(nn.Module):
             The sinks' values: side by side for a tensor, and by vertex for a mapping.
         """
         layers = self._layers()
-        return self._space.layout.forward(inputs, lambda v, x: nn.functional.linear(x, *layers[v]), self.activation)
+        activation = self._activation_for(layers)
+        return self._space.layout.forward(inputs, lambda v, x: nn.functional.linear(x, *layers[v]), activation)
 
     def fold(self) -> nn.Module:
         """A copy in plain linear layers, with the same outputs: a `torch.nn.Sequential` if the quiver is a chain."""
         with torch.no_grad():
-            return plain_network(self._space.layout, self._layers(), self.activation)
+            layers = self._layers()
+            return plain_network(self._space.layout, layers, self._activation_for(layers))
 
     def keep_space_like(self, optimizer: torch.optim.Optimizer) -> None:
         """Make any optimiser halve a step until it stays in the space-like region. `KahlerSGD` does so by itself."""
@@ -233,6 +236,10 @@ class QuiverNetwork(nn.Module):
             copies = [array.copy() if isinstance(array, np.ndarray) else array.clone() for array in arrays]
             point = vars(self)["_last"] = Point(self._space, copies)
         return point
+
+    def _activation_for(self, layers: Layers) -> Callable[..., Any]:
+        weight, _ = next(iter(layers.values()))
+        return SplitActivation(self.activation) if self._activation_name and weight.is_complex() else self.activation
 
     def _layers(self) -> Layers:
         layout, parameters = self._space.layout, self.coordinates()
