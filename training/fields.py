@@ -79,22 +79,15 @@ def directions(canvas):
 
 def structure_tensors(canvas):
     """Outer products of the gradient of noisy stripes."""
-    regions = canvas.regions(canvas.scale(18, 70), thin=0.1)
+    regions = canvas.regions(canvas.scale(18, 70) if canvas.chance(0.75) else 300, thin=0.1)
     truth = unit(canvas.table(canvas.axes, regions))
     phase = (truth * canvas.points).sum(0)
-    if canvas.chance(0.4):
+    if canvas.chance(0.5):
         width = canvas.scale(12, 40)
-        phase = phase + canvas.smooth(1, width)[0] * width * canvas.uniform(0.2, 0.8)
-        truth = unit(
-            np.stack(
-                [
-                    np.gradient(phase - (truth * canvas.points).sum(0), step, axis=axis)
-                    for axis, step in enumerate(canvas.spacing)
-                ]
-            )
-            + truth
-        )
-    image = np.sin(phase * canvas.uniform(0.5, 1.4)) + canvas.scale(0.25, 1.2) * canvas.white(1)
+        bend = canvas.smooth(1, width)[0] * width * canvas.uniform(0.2, 0.8)
+        slopes = np.stack([np.gradient(bend, step, axis=axis) for axis, step in enumerate(canvas.spacing)])
+        phase, truth = phase + bend, unit(truth + slopes)
+    image = np.sin(phase * canvas.uniform(0.5, 1.4)) + canvas.scale(0.3, 1.4) * canvas.white(1)
     image = canvas.blur(image, canvas.uniform(0.6, 1.4))[0]
     gradient = np.stack([np.gradient(image, step, axis=axis) for axis, step in enumerate(canvas.spacing)])
     return coordinates(outer(gradient)), unit(coordinates(outer(truth)))
@@ -132,7 +125,7 @@ def matrices(canvas):
 
 def field(canvas):
     """Noisy coordinates, their unit truth, and no guide."""
-    values, truth = canvas.pick({directions: 59, structure_tensors: 15 * (canvas.axes > 1), matrices: 26})(canvas)
+    values, truth = canvas.pick({directions: 59, structure_tensors: 21 * (canvas.axes > 1), matrices: 26})(canvas)
     if canvas.chance(0.06):
         # A user has shortened the values that are not to be trusted.
         wild = canvas.normal(*values.shape) * np.linalg.norm(values, axis=0).mean() / len(values) ** 0.5

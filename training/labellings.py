@@ -1,7 +1,7 @@
 """Noisy class scores with their truth, as several kinds of classifier would give them."""
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 
 def one_hot(labels, classes):
@@ -101,7 +101,12 @@ def pixel_classifier(canvas, classes):
     )
     features = canvas.blur(features, canvas.uniform(0.2, 0.9))
     noise = canvas.uniform(0.15, 0.7) * canvas.white(count)
+    # The guide may be the very features that the classifier relies on most, and so share all its errors.
+    if shared := canvas.chance(0.4):
+        noise[:3] *= canvas.uniform(0.15, 0.7)
     scores = nearest_mean(features + noise, means + canvas.uniform(0, 0.12) * canvas.normal(*means.shape))
+    if shared:
+        return scores, truth, (features + noise)[:3]
     guide = np.tensordot(canvas.normal(3, count) / count**0.5, features + canvas.scale(0.1, 1) * noise, 1)
     guide += canvas.uniform(0, 0.8) * canvas.table(3, regions) + canvas.scale(0.03, 0.5) * canvas.picture(3)
     return scores, truth, guide
@@ -163,7 +168,7 @@ KINDS = {
     noisy_scores: (17, 0.25),
     blurred_scores: (14, 0.8),
     network_scores: (14, 0.85),
-    pixel_classifier: (24, 0.45),
+    pixel_classifier: (27, 0.55),
     intensities: (16, 0.3),
     flipped_labels: (6, 0.25),
     clean_labels: (9, 0.45),
@@ -177,6 +182,15 @@ def calibrated(scores, truth):
     factors = 0.35 * 1.6 ** np.arange(7)
     losses = [-np.take_along_axis(log_softmax(factor * some, 0), chosen, 0).mean() for factor in factors]
     return scores * float(factors[np.argmin(losses)] / (scores.std(0).mean() + 1e-6))
+
+
+def votes(canvas, logits, truth):
+    """The logarithms of the votes of an ensemble, which hedges, and favours common classes."""
+    common = np.log(np.bincount(truth.ravel(), minlength=len(logits)) / truth.size + 0.01)
+    odds = canvas.uniform(0.3, 0.9) * np.moveaxis(logits, 0, -1) + canvas.uniform(0, 0.7) * common
+    counts = canvas.rng.multinomial(canvas.pick({10: 1, 40: 1, 100: 2}), softmax(odds.astype(float), -1))
+    with np.errstate(divide="ignore"):
+        return np.moveaxis(np.log(counts), -1, 0)
 
 
 def labelling(canvas):
@@ -193,6 +207,8 @@ def labelling(canvas):
     logits = calibrated(scores.astype("f4"), truth) * canvas.scale(0.6, 2.5)
     if canvas.chance({pixel_classifier: 0.3, clean_labels: 0.6, flipped_labels: 0.5}.get(kind, 0.1)):
         logits = np.where(one_hot(logits.argmax(0), classes) > 0, 0, -np.inf)
+    elif canvas.chance(0.3 if kind is pixel_classifier else 0.02):
+        logits = votes(canvas, logits, truth)
     elif canvas.chance(0.15):
         probabilities = np.exp(log_softmax(logits, 0))
         rounded = np.ceil(probabilities * canvas.pick({30: 1, 100: 1, 255: 2}) - 0.5)

@@ -32,12 +32,12 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "labels_default": Recipe(16000, 0.005, (1, 2, 4, 8, 4, 2, 1), 32),
-    "field_default": Recipe(20000, 0.006, (1, 2, 4, 8, 3, 1), 24),
-    "labels_graph": Recipe(3000, 0.005, (1, 1, 2, 4, 8, 16, 16, 4, 1)),
-    "field_graph": Recipe(1500, 0.006, (1, 1, 2, 4, 6, 2, 1)),
-    "labels_high": Recipe(20000, 0.003, (1, 1, 2, 4, 8, 16, 4, 2, 1, 5, 2, 1), 40, (0, 2, 3, 4, 6, 7, 8)),
-    "field_high": Recipe(24000, 0.003, (1, 1, 2, 4, 8, 12, 3, 1, 5, 2, 1), 40, (0, 2, 3, 4, 6, 7)),
+    "labels_default": Recipe(14000, 0.005, (1, 2, 4, 8, 4, 2, 1), 32),
+    "field_default": Recipe(17000, 0.006, (1, 2, 4, 8, 3, 1), 24),
+    "labels_graph": Recipe(1800, 0.005, (1, 1, 2, 4, 8, 16, 16, 4, 1)),
+    "field_graph": Recipe(900, 0.006, (1, 1, 2, 4, 6, 2, 1)),
+    "labels_high": Recipe(16000, 0.003, (1, 1, 2, 4, 8, 16, 4, 2, 1, 5, 2, 1), 40, (0, 2, 3, 4, 6, 7, 8)),
+    "field_high": Recipe(16000, 0.003, (1, 1, 2, 4, 8, 12, 3, 1, 5, 2, 1), 40, (0, 2, 3, 4, 6, 7)),
 }
 BATCH = 3
 FLOW_FROM = 0.8  # The share of the steps that go without the flow, and so faster.
