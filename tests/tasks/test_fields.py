@@ -131,3 +131,9 @@ def test_coordinates_are_isometric_and_decode_to_the_leading_eigenvector(rng, si
 def test_a_tied_eigenvalue_gives_a_vector_of_its_plane():
     vector = embedding.principal_vectors(embedding.embed(np.diag(np.float32([1, 1, 0]))[None]), 3, False)[0]
     assert_allclose([np.linalg.norm(vector), vector[2]], [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e12])
+def test_axes_may_be_in_any_unit(scene, scale):
+    expected = qf.smooth_axes(scene.vectors).vectors
+    assert_allclose(qf.smooth_axes(np.float32(scale) * scene.vectors).vectors, expected, atol=1e-3, strict=True)

@@ -107,7 +107,10 @@ class Axes(Task):
 
     def encode(self, values: Array, mask: Array | None) -> Array:
         if self.name == "vectors":
-            return embedding.embed(_checked(values, self.name, mask, math.sqrt(LIMIT))[..., None, :])
+            vectors = _checked(values, self.name, mask, math.sqrt(LIMIT))
+            if np.fmax.reduce(abs(vectors), None) < 1e-12:  # Their squares would be lost in single precision.
+                vectors = vectors.astype(np.result_type(vectors, float))
+            return embedding.embed(vectors[..., None, :])
         tensors = _checked(values, self.name, mask)
         check_hermitian(tensors, self.name, mask)
         return embedding.embed(tensors)
