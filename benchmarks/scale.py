@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import dask
@@ -22,6 +24,7 @@ import zarr
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import softmax
+from timing import header, row
 
 import quiverflow as qf
 from quiverflow.io import stores
@@ -129,20 +132,24 @@ def label_volume(far):
 
 
 def seams():
-    """How far tiles are from one run."""
+    """How far tiles are from one run, under strong noise, where the smoothing reaches furthest."""
     rng = np.random.default_rng(1)
-    for ndim, repeats in (2, (2, 2, 1)), (3, (2, 2, 2, 1)):
-        scores = np.tile(block(ndim), repeats)
-        vectors = np.eye(3, dtype="f4")[scores.argmax(-1) % 3] + 0.3 * rng.standard_normal(
-            (*scores.shape[:-1], 3), "f4"
-        )
-        labels = [qf.refine_labels(each, spacing=1) for each in (scores, da.from_array(scores, 32))]
-        fields = [qf.smooth_directions(each, spacing=1) for each in (vectors, da.from_array(vectors, 32))]
-        print(
-            f"{ndim}-D: labels agree at {np.mean(labels[0].labels == labels[1].labels.compute()):.4%} "
-            f"(halo {labels[0].settings.reach}), "
-            f"vectors to {abs(fields[0].vectors - fields[1].vectors.compute()).max():.1e} "
-            f"(halo {fields[0].settings.reach})"
+    header("axes", "effort", "labels agree", "halo", "with a guide", "halo", "vectors differ by", "halo")
+    for shape, effort in product([(20000,), (700, 700), (110, 110, 110)], ["default", "high"]):
+        points = np.moveaxis(np.indices(shape), 0, -1)
+        truth = KDTree(rng.uniform(0, shape, (60, len(shape)))).query(points)[1] % 4
+        values, guide = (np.eye(4, dtype="f4")[truth] + s * rng.standard_normal((*shape, 4), "f4") for s in (1, 0.4))
+        cells = []
+        for task in partial(qf.refine_labels, kind="logits"), partial(qf.refine_labels, kind="logits", guide=guide):
+            whole, tiles = (task(each, spacing=1, effort=effort) for each in (values, da.from_array(values, 32)))
+            cells += f"{np.mean(whole.labels == tiles.labels.compute()):.4%}", whole.settings.reach
+        whole, tiles = (qf.smooth_directions(x, spacing=1, effort=effort) for x in (values, da.from_array(values, 32)))
+        row(
+            len(shape),
+            effort,
+            *cells,
+            f"{abs(whole.vectors - tiles.vectors.compute()).max():.0e}",
+            whole.settings.reach,
         )
 
 

@@ -1,4 +1,4 @@
-"""Further cases, written after the predictors' training data was fixed and not used to choose anything."""
+"""Further cases, of kinds that the first fourteen lack."""
 
 import numpy as np
 from cases import DATA, Field, Labelling, blotches, few_shot, noisy_directions, regions, scene, unit

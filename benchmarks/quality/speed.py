@@ -1,17 +1,21 @@
 """Time the tasks, their choice of settings included, beside the peers with their tuned settings.
 
-Usage, on one core: taskset -c 0 python benchmarks/quality/speed.py [SIDE ...]
+Usage: python benchmarks/quality/speed.py [SIDE ...]. It uses one core.
 """
 
 import sys
-import timeit
 from dataclasses import fields, replace
 from functools import partial
+from itertools import product
+from pathlib import Path
 
 import cases
 import numpy as np
 import peers
 import suite
+
+sys.path.append(str(Path(__file__).parents[1]))
+from timing import figure, header, keep_to_cores, ratio, row, seconds
 
 CASES = {"coarse_network": "guided crf", "facets": "tv", "stripes": "tv", "fibres": "tv"}
 
@@ -27,24 +31,16 @@ def tiled(case, side):
     return replace(case, **{name: resized(array) for name, array in arrays.items() if isinstance(array, np.ndarray)})
 
 
-def milliseconds(function, repeats):
-    return 1e3 * min(timeit.repeat(function, number=1, repeat=repeats))
-
-
 def main(sides):
-    print("| case | size | peer | default | high |\n| --- | --- | --- | --- | --- |")
-    for side in sides:
-        repeats = max(1, min(30, 200_000 // side**2))
-        for name, peer in CASES.items():
-            case = tiled(getattr(cases, name)(1), side)
-            run, settings = peers.peers_for(case)[peer][0], suite.peer_errors()[name][peer]["settings"]
-            theirs = milliseconds(partial(run, case, *settings), repeats)
-            ours = [milliseconds(partial(suite.solve, case, effort), repeats + 1) for effort in ("default", "high")]
-            cells = " | ".join(
-                f"{time:.3g} ms ({theirs / time:.1f}x)" if time < 1e3 else f"{time:.0f} ms ({theirs / time:.1f}x)"
-                for time in ours
-            )
-            print(f"| {name} | {side}² | {theirs:.0f} ms, {peer} | {cells} |", flush=True)
+    keep_to_cores(1)
+    header("case", "size", "peer", "default", "high")
+    for side, (name, peer) in product(sides, CASES.items()):
+        case = tiled(getattr(cases, name)(1), side)
+        run, settings = peers.peers_for(case)[peer][0], suite.peer_errors()[name][peer]["settings"]
+        theirs = seconds(partial(run, case, *settings), 30)
+        ours = [seconds(partial(suite.solve, case, effort), 30, patience=4) for effort in ("default", "high")]
+        cells = [f"{figure(1e3 * time)} ms, {ratio(theirs, time)}" for time in ours]
+        row(name, f"{side}²", f"{figure(1e3 * theirs)} ms, {peer}", *cells)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def first_place(wrong: Any) -> tuple[int, ...]:
 
 def check_finite(array: Array, name: str, mask: Array | None = None, *, limit: float = math.inf) -> None:
     """Refuse NaN, infinity and magnitudes past `limit`, except where `mask` (over the leading axes) is false."""
-    if array.dtype.kind not in "fc":
+    if array.dtype.kind not in "fc" or array.size == 0:
         return
     if array.dtype.kind == "f":
         parts = [array]

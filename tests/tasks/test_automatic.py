@@ -35,11 +35,11 @@ def test_it_beats_the_tuned_peers_and_does_no_harm(quality, effort, mean, worst)
     for name, make in quality.MAIN.items():
         if name == "street":
             continue
-        found = [(case := make(seed), quality.solve(case, effort)) for seed in (1, 2, 3)]
+        found = [(case, quality.solve(case, effort)) for case in map(make, (1, 2, 3))]
         ratios.append(
             np.mean([case.error(quality.answer(result)) for case, result in found]) / quality.best_peer(name)[1]
         )
-        for case, result in found if hasattr(case, "probabilities") else ():
+        for case, result in found if hasattr(found[0][0], "probabilities") else ():
             assert quality.log_loss(case, result.probabilities) < quality.log_loss(case, case.probabilities), name
     assert gmean(ratios) < mean
     assert max(ratios) < worst

@@ -68,11 +68,6 @@ def project(guide: Array, projection: Array, mask: Array | None) -> Array:
     return (planes if mask is None else planes * mask.reshape(-1)).T.reshape(*guide.shape[:-1], -1)
 
 
-def reach(axes: int) -> int:
-    """How far `alike` reads, on a grid of so many axes."""
-    return sum(stride * int(radius) for stride, radius in (_NEAR[axes], _FAR[axes]))
-
-
 def alike(grid: Grid, bounds: Bounds, guide: Array, values: Array) -> Array:
     """The mean of `values` over a wide lattice, weighted by likeness in the denoised guide. Both have margins.
 
