@@ -148,3 +148,21 @@ def test_any_input_gives_probabilities_and_unit_vectors(shape, channels, dtype, 
     assert result.probabilities.min() >= 0
     assert_allclose(result.probabilities.sum(-1), mask, atol=1e-5)
     assert_allclose(np.linalg.norm(qf.smooth_directions(values, **options).vectors, axis=-1), mask, atol=1e-5)
+
+
+@EFFORTS
+def test_nothing_past_the_reach_is_read_along_a_sequence(make_scene, effort):
+    scene = make_scene((400,))
+
+    def run(part, settings=(None,) * 3):
+        options = [{"spacing": 1, "effort": effort, "settings": each} for each in settings]
+        return (
+            qf.refine_labels(scene.probabilities[part], **options[0]),
+            qf.refine_labels(scene.probabilities[part], guide=scene.photo[part], **options[1]),
+            qf.smooth_directions(scene.vectors[part], **options[2]),
+        )
+
+    wholes = run(slice(None))
+    for whole, part in zip(wholes, run(slice(0, 208), [each.settings for each in wholes]), strict=True):
+        name, core = "vectors" if hasattr(whole, "vectors") else "probabilities", slice(208 - whole.settings.reach)
+        assert_allclose(getattr(part, name)[core], getattr(whole, name)[core], atol=1e-5)

@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 
 from quiverflow.checks import Array
 
-# By the number of axes, and then by effort. Further away, an input's influence was too small to measure.
+# By the number of axes, and then by effort. For sequences, and fields on images, nothing further away is read.
+# The others are shorter than that, at a distance where the influence had faded too far to change a label.
 _REACH = {
-    "labels": {1: (48, 64), 2: (40, 56), 3: (18, 22)},
-    "guided": {1: (72, 88), 2: (64, 72), 3: (24, 26)},
-    "field": {1: (32, 48), 2: (28, 44), 3: (18, 24)},
+    "labels": {1: (36, 63), 2: (36, 48), 3: (18, 22)},
+    "guided": {1: (80, 107), 2: (48, 56), 3: (22, 24)},
+    "field": {1: (33, 50), 2: (33, 50), 3: (22, 28)},
 }
 
 
