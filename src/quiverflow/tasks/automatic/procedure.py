@@ -1,12 +1,13 @@
 """Choose settings from a sample of the input, and run with them."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from quiverflow.checks import Array
-from quiverflow.graphs.base import Graph
+from quiverflow.graphs import Cascade, Graph, grid_graph
 from quiverflow.native.layout import Layout
 
 from . import finish, irregular, networks, predictor, regions, results
@@ -16,6 +17,8 @@ from .settings import Sample, Settings
 from .survey import survey
 
 Spacing = tuple[float, ...] | None
+
+_MOST_HOPS = 256
 
 
 def choose(
@@ -73,7 +76,16 @@ def _run_on_grid(grid: Grid, sample: Sample, settings: Settings) -> Array:
     if settings.tidy and settings.strength <= 1:
         fixed = grid.pack(regions.beyond_specks(sample)[..., None]) > 0
     layout = grid.layout(point.shape[1])
-    return grid.unpack(results.probabilities(layout, point, outputs, values, trust, fixed, settings))
+    refined = grid.unpack(results.probabilities(layout, point, outputs, values, trust, fixed, settings))
+    if not settings.blur:
+        return refined
+    boxes = Cascade(grid_graph(grid.shape, radius, mask=sample.mask, spacing=grid.steps) for radius in settings.blur)
+    return _blurred(refined, boxes, len(settings.blur), settings)
+
+
+def _blurred(probabilities: Array, graph: Graph, hops: int, settings: Settings) -> Array:
+    """Average by a graph of so many hops, of which a strength just above 1 asks for only a share."""
+    return probabilities + min(settings.excess / hops, 1) * (graph.average(probabilities) - probabilities)
 
 
 def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
@@ -91,6 +103,9 @@ def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
         stored = results.directions(point, values, trust, settings)
     result = np.zeros((graph.size, stored.shape[1]), np.float32)
     result[kept] = layouts[0].unpack(stored)[0]
+    if settings.blur:
+        hops = min(math.ceil(settings.excess), _MOST_HOPS)
+        result[kept] = _blurred(result[kept], edges.cascade(edges.weights, hops), hops, settings)
     return result
 
 

@@ -1,5 +1,6 @@
 """The global choices of the automatic procedure."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ _REACH = {
     "guided": {1: (80, 107), 2: (48, 56), 3: (22, 24)},
     "field": {1: (33, 50), 2: (33, 50), 3: (22, 28)},
 }
+_WIDEST_BLUR = 32
 
 
 class Sample(NamedTuple):
@@ -64,4 +66,17 @@ class Settings:
         if self.axes == 0 or self.strength == 0:
             return 0
         guided = any(self.guide_projection)
-        return _REACH["guided" if guided else self.kind][self.axes][self.effort == "high"]
+        return _REACH["guided" if guided else self.kind][self.axes][self.effort == "high"] + sum(self.blur)
+
+    @property
+    def blur(self) -> tuple[int, ...]:
+        """The radii of the boxes that blur labels at a strength above 1, which trained weights would hardly heed."""
+        if self.kind != "labels" or self.strength <= 1:
+            return ()
+        radius = round(math.sqrt(self.excess / 1.5) - 0.5)
+        return (min(max(radius, 1), _WIDEST_BLUR),) * min(math.ceil(self.excess), 3)
+
+    @property
+    def excess(self) -> float:
+        """How many plain averages over neighbours a strength above 1 stands for."""
+        return min(self.strength, 1e3) ** 2 - 1
