@@ -6,6 +6,7 @@ Each measurement runs in a process of its own, whose peak resident memory is rep
 """
 
 import argparse
+import math
 import multiprocessing
 import resource
 import shutil
@@ -24,7 +25,7 @@ import zarr
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import softmax
-from timing import header, row
+from timing import header, row, seconds
 
 import quiverflow as qf
 from quiverflow.io import stores
@@ -66,13 +67,10 @@ def isolated(function, *arguments):
 
 
 def in_memory(ndim):
-    """Nanoseconds for a vertex on one core, for an array that is run whole."""
+    """Nanoseconds for a vertex on one core, for a NumPy array."""
     scores = np.tile(block(ndim), (*[{2: 3, 3: 2}[ndim]] * ndim, 1))
-    refine(block(ndim))
     with limit_threads(1):
-        start = time.process_time()
-        labels = refine(scores)
-    return (time.process_time() - start) / labels.size * 1e9
+        return seconds(partial(refine, scores), patience=30) / math.prod(scores.shape[:-1]) * 1e9
 
 
 def tiled(source, threads):
@@ -103,7 +101,7 @@ def workers(folder):
     from distributed import Client, LocalCluster
 
     write_input(folder / "scores.zarr", 2, 0.5)
-    seconds = []
+    times = []
     for count in 1, 2:
         options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder, "threads_per_worker": 1}
         with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
@@ -111,21 +109,21 @@ def workers(folder):
             refine(block(2))
             start = time.perf_counter()
             stores.save({folder / "labels.zarr": refine(stores.open_array(folder / "scores.zarr"))}, job=count)
-            seconds.append(time.perf_counter() - start)
-    print(f"one worker {seconds[0]:.1f} s, two {seconds[1]:.1f} s: {seconds[0] / seconds[1]:.2f}x")
+            times.append(time.perf_counter() - start)
+    print(f"one worker {times[0]:.1f} s, two {times[1]:.1f} s: {times[0] / times[1]:.2f}x")
 
 
-def label_volume(far):
-    """A 256³ map of 110 regions, with a tenth of its voxels wrong: from nearby regions or, if `far`, from any."""
+def label_volume():
+    """A 256³ map of 110 regions, with a tenth of its voxels taken from nearby regions."""
     rng = np.random.default_rng(0)
     coarse = KDTree(rng.uniform(0, 64, (110, 3))).query(np.moveaxis(np.indices((64,) * 3), 0, -1))[1]
     truth = np.kron(coarse.astype("u1"), np.ones((4, 4, 4), "u1"))
-    wrong = rng.integers(110, size=truth.shape, dtype="u1") if far else np.roll(truth, (6, -6, 6), (0, 1, 2))
+    wrong = np.roll(truth, (6, -6, 6), (0, 1, 2))
     given = np.where(rng.random(truth.shape, "f4") < 0.1, wrong, truth)
     start = time.process_time()
     labels = qf.refine_labels(given, kind="labels", spacing=1).labels
     return (
-        f"256³, 110 labels, errors from {'any region' if far else 'nearby regions'}: peak {peak_gib():.2f} GiB, "
+        f"256³, 110 labels: peak {peak_gib():.2f} GiB, "
         f"{time.process_time() - start:.0f} s of CPU, "
         f"wrong {np.mean(given != truth):.2%} -> {np.mean(labels != truth):.2%}"
     )
@@ -135,7 +133,7 @@ def seams():
     """How far tiles are from one run, under strong noise, where the smoothing reaches furthest."""
     rng = np.random.default_rng(1)
     header("axes", "effort", "labels agree", "halo", "with a guide", "halo", "vectors differ by", "halo")
-    for shape, effort in product([(20000,), (700, 700), (110, 110, 110)], ["default", "high"]):
+    for shape, effort in product([(20000,), (700, 700), (150, 80, 80)], ["default", "high"]):
         points = np.moveaxis(np.indices(shape), 0, -1)
         truth = KDTree(rng.uniform(0, shape, (60, len(shape)))).query(points)[1] % 4
         values, guide = (np.eye(4, dtype="f4")[truth] + s * rng.standard_normal((*shape, 4), "f4") for s in (1, 0.4))
@@ -164,7 +162,7 @@ def main():
             "image": lambda: larger_than_memory(Path(name), 2, [options.gib / 10, options.gib]),
             "volume": lambda: larger_than_memory(Path(name), 3, [options.gib / 10]),
             "workers": lambda: workers(Path(name)),
-            "labels": lambda: [print(isolated(label_volume, far), flush=True) for far in (False, True)],
+            "labels": lambda: print(isolated(label_volume), flush=True),
             "seams": seams,
         }
         for part in options.parts:

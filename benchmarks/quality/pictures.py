@@ -1,4 +1,4 @@
-"""Draw docs/images/accuracy-labels.png and accuracy-fields.png, from seed 1 of a few cases."""
+"""Draw docs/images/accuracy-labels.png and accuracy-fields.jpg, from seed 1 of a few cases."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import peers
 import suite
-from PIL import Image
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
@@ -38,10 +37,9 @@ def draw(names, path):
         }
         for ax, (title, answer) in zip(axes, answers.items(), strict=True):
             show(ax, case, answer, title)
-    figure.savefig(path, dpi=90)
-    Image.open(path).convert("RGB").quantize(256, dither=Image.Dither.NONE).save(path, optimize=True)
+    figure.savefig(path, dpi=90, pil_kwargs={"quality": 90})
 
 
 if __name__ == "__main__":
     draw(["mosaic", "coarse_network", "pines"], IMAGES / "accuracy-labels.png")
-    draw(["facets", "waves", "stripes"], IMAGES / "accuracy-fields.png")
+    draw(["facets", "waves", "stripes"], IMAGES / "accuracy-fields.jpg")

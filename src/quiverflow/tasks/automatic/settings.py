@@ -9,8 +9,8 @@ from quiverflow.checks import Array
 # By the number of axes, and then by effort. For sequences, and fields on images, nothing further away is read.
 # The others are shorter than that, at a distance where the influence had faded too far to change a label.
 _REACH = {
-    "labels": {1: (36, 63), 2: (36, 48), 3: (18, 22)},
-    "guided": {1: (80, 107), 2: (48, 56), 3: (22, 24)},
+    "labels": {1: (36, 63), 2: (36, 48), 3: (16, 20)},
+    "guided": {1: (80, 107), 2: (48, 56), 3: (18, 20)},
     "field": {1: (33, 50), 2: (33, 50), 3: (22, 28)},
 }
 _WIDEST_BLUR = 32
