@@ -45,7 +45,7 @@ def probabilities(
     softening = np.float32(1 / (1 + burden / 5))  # or the burden would count as evidence
     share = np.where(fixed, 0, np.full_like(factor, min(settings.strength, 1.0)))
     choices = np.concatenate([factor * softening, np.maximum(kept, _LEAST_KEPT), share, trust], axis=1)
-    constants = np.float32([min(settings.scale, 1e30), softening * burden / _CLEAR_LEAD, least, 0.98 * smoothness])
+    constants = map(np.float32, (min(settings.scale, 1e30), softening * burden / _CLEAR_LEAD, least, 0.98 * smoothness))
     sweep(layout, [bind(_mix, np.float32, point, values, choices, *constants, cost=0.5)])
     return point
 
