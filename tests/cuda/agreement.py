@@ -90,10 +90,12 @@ def test_gradients(name, shape, planes):
     assert gpu_time == pytest.approx(cpu_time, rel=1e-3)
 
 
-def test_tasks():
+def test_tasks(cupy):
     logits, photo = random_costs(SHAPE, (3,), "f4"), RNG.random((*SHAPE, 3))
     gpu, cpu = (qf.refine_labels(logits, kind="logits", guide=photo, device=device) for device in ("cuda", "cpu"))
     assert_close(gpu.probabilities, cpu.probabilities)
+    resident = qf.refine_labels(cupy.asarray(logits), kind="logits", guide=cupy.asarray(photo))
+    assert_close(resident.probabilities.get(), cpu.probabilities)
     assert_close(*(qf.smooth_directions(logits, mask=MASK, device=device).vectors for device in ("cuda", "cpu")))
 
 
