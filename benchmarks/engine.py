@@ -16,6 +16,7 @@ import quiverflow as qf
 from quiverflow.native.threads import limit_threads
 
 STEPS = 100
+REPEATS = 30  # Three short calls can all fall while the memory of the case before is being freed.
 
 
 def name_of(shape, is_complex):
@@ -25,7 +26,7 @@ def name_of(shape, is_complex):
 def ours(costs, graph, steps=STEPS):
     run = lambda count: qf.flow(costs, graph, time=count / 10, method="euler").state  # noqa: E731
     run(1)
-    return seconds(partial(run, steps)) * 1e9 / graph.size / steps
+    return seconds(partial(run, steps), REPEATS) * 1e9 / graph.size / steps
 
 
 def literal(costs):
@@ -40,7 +41,7 @@ def tuned(costs, steps):
     from baselines import tuned_jax
 
     tuned_jax(costs, 0, 0.1)
-    return seconds(partial(tuned_jax, costs, steps, 0.1)) * 1e9 / np.prod(costs.shape[:2]) / steps
+    return seconds(partial(tuned_jax, costs, steps, 0.1), REPEATS) * 1e9 / np.prod(costs.shape[:2]) / steps
 
 
 def compare(size, shape, is_complex, steps):
