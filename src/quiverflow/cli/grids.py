@@ -15,6 +15,7 @@ from ..io.content import as_guide, as_inside, has_data
 from ..io.formats import SCANS, TABLES, open_raster, suffix
 from ..io.rasters import Place, Raster, arrange, spatial
 from ..io.safety import FileError
+from ..tasks.driver import WORKING_BYTES
 from ..tasks.resampling import nearest
 from .choices import GIB, memory
 from .jobs import Job
@@ -117,9 +118,8 @@ class Grid:
         rasters = [self.main, *(other for role, other in self.others.items() if role != "like")]
         vertices, channels = math.prod(self.shape), max(self.main.channels, 2)
         working = vertices * (36 * channels + (1100 if len(self.space) == 3 else 400))
-        # Tasks cut their own working memory down to 2 GiB.
         needed = sum(raster.nbytes for raster in rasters) + vertices * (4 * channels + 8)
-        needed += min(working, 2 * GIB) if tileable else working
+        needed += min(working, WORKING_BYTES) if tileable else working
         to_store = suffix(self.job.output) == ".zarr" and self.main.tiles is not None
         if needed <= self.limit and not (tileable and (to_store or self.options.scheduler)):
             self.options.refuse("graphs or scribbles", "scheduler")

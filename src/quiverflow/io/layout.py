@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..checks import Array
+from ..tasks.scores import MOST_CLASSES
 from .rasters import Raster, spatial
 from .safety import FileError
 from .scans import reoriented
 
-_MOST_CLASSES = 1000
 _SCAN_ADVICE = "zyx for SimpleITK's arrays, czyx for nnU-Net's scores, xyz or xyzc for NiBabel's"
 
 
@@ -81,7 +81,7 @@ def summing_axis(values: Any) -> int | None:
     sample = [slice(0, n, max(1, n // 12)) if spread else slice(n // 2, n // 2 + 12) for n in values.shape]
     shares = {}
     for axis, length in enumerate(values.shape):
-        if not 1 < length <= _MOST_CLASSES:
+        if not 1 < length <= MOST_CLASSES:
             continue
         with np.errstate(all="ignore"):
             sums = np.asarray(values[(*sample[:axis], slice(None), *sample[axis + 1 :])]).sum(axis, float) / total

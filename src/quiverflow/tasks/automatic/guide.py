@@ -16,7 +16,7 @@ from .grid import Bounds, Grid, neighbour
 
 COMPONENTS = 4
 _BATCH = 32  # neighbours whose weights are held at once
-_BATCHED, _FOUR = (0,) * _BATCH, (0,) * COMPONENTS
+_BATCHED, _KEYS, _FOUR = (0,) * _BATCH, (0,) * COMPONENTS, (0,) * 4
 # By the number of axes: the stride of the lattice of vertices that are compared, and its radius in strides.
 _NEAR = {1: (1, 4.5), 2: (1, 2.3), 3: (1, 1.8)}
 _FAR = {1: (2, 20.5), 2: (5, 8.1), 3: (4, 3.4)}
@@ -122,7 +122,7 @@ def _average(
         row, left, right = piece(job, index)
         z, y = divmod(row, bounds.height)
         for x in range(left, right, lane_count(source)):
-            total, centre, count = splat(1e-20, shares[0]), registers(shares[0], (_FOUR,)), 0
+            total, centre, count = splat(1e-20, shares[0]), registers(shares[0], (_KEYS,)), 0
             for c in range(COMPONENTS):
                 if c < keys.shape[1]:
                     centre[c] = load(keys, (row, c, x))

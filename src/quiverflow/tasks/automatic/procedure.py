@@ -8,7 +8,6 @@ import numpy as np
 
 from quiverflow.checks import Array
 from quiverflow.graphs import Cascade, Graph, grid_graph
-from quiverflow.native.layout import Layout
 
 from . import finish, irregular, networks, predictor, regions, results
 from .evidence import centred, datum, prepare
@@ -79,8 +78,8 @@ def _run_on_grid(grid: Grid, sample: Sample, settings: Settings) -> Array:
     refined = grid.unpack(results.probabilities(layout, point, outputs, values, trust, fixed, settings))
     if not settings.blur:
         return refined
-    boxes = Cascade(grid_graph(grid.shape, radius, mask=sample.mask, spacing=grid.steps) for radius in settings.blur)
-    return _blurred(refined, boxes, len(settings.blur), settings)
+    box, hops = grid_graph(grid.shape, settings.blur[0], mask=sample.mask, spacing=grid.steps), len(settings.blur)
+    return _blurred(refined, Cascade([box] * hops), hops, settings)
 
 
 def _blurred(probabilities: Array, graph: Graph, hops: int, settings: Settings) -> Array:
@@ -94,15 +93,17 @@ def _run_on_graph(sample: Sample, settings: Settings, graph: Graph) -> Array:
     point, outputs = networks.predict(networks.shipped(settings.kind), settings, edges, values, trust)
     # No vote reaches these vertices, so nothing that holds for the graph at large may decide them.
     fixed = (edges.counts == 1) | ~values.any(0)
-    layouts = [Layout(trust.shape, len(each), np.dtype(np.float32), grid=False) for each in (point, outputs, [1])]
-    point, outputs, values = layouts[0].pack(point.T), layouts[1].pack(outputs.T), layouts[0].pack(values.T)
-    trust, fixed = (layouts[2].pack(each[:, None]) for each in (trust, fixed))
+    layout = edges.graph.layout(len(point), np.float32)
+    point, outputs, values, trust, fixed = (
+        edges.graph.layout(len(planes), np.float32).pack(planes.T)
+        for planes in (point, outputs, values, trust[None], fixed[None])
+    )
     if settings.kind == "labels":
-        stored = results.probabilities(layouts[0], point, outputs, values, trust, fixed > 0, settings)
+        stored = results.probabilities(layout, point, outputs, values, trust, fixed > 0, settings)
     else:
         stored = results.directions(point, values, trust, settings)
-    result = np.zeros((graph.size, stored.shape[1]), np.float32)
-    result[kept] = layouts[0].unpack(stored)[0]
+    result = np.zeros((graph.size, layout.planes), np.float32)
+    result[kept] = layout.unpack(stored)[0]
     if settings.blur:
         hops = min(math.ceil(settings.excess), _MOST_HOPS)
         result[kept] = _blurred(result[kept], edges.cascade(edges.weights, hops), hops, settings)
